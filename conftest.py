@@ -14,7 +14,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--toolkit-tests", action="store_true", help="also run the tests marked `toolkit`")
     # Here the plugin's flags need no prefix, except where pytest or its plugins have the name.
-    add_flags(group, "--", without=("strict", "only", "html"))
+    add_flags(group, "--", without=("strict", "only", "html", "timeout"))
 
 
 @pytest.hookimpl(tryfirst=True)

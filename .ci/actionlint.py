@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from oddclip.environments.prepare import prepare_environment
+from oddclip.environments.environment import prepare_environment
 from oddclip.toolkits.toolkit import Release, Toolkit
 
 HERE = Path(__file__).resolve().parent

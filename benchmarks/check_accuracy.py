@@ -21,7 +21,7 @@ import numpy as np
 import soundfile
 
 from oddclip.clips.clip import Recording
-from oddclip.runner.runner import Runner
+from oddclip.released.adapters import Runner
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import Catalogue
 

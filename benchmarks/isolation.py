@@ -19,10 +19,10 @@ from pathlib import Path
 
 from oddclip.cases.case import Case
 from oddclip.clips.staging import stage_clips
-from oddclip.environments.prepare import prepare_environment
+from oddclip.environments.environment import prepare_environment
+from oddclip.released.adapters import Runner
 from oddclip.reports.results_file import read_results
 from oddclip.runner.launching import plan_for
-from oddclip.runner.runner import Runner
 from oddclip.runner.selection import select_trials
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.runtime import WORKER_FOLDER

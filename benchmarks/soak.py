@@ -15,9 +15,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from oddclip.clips.spec import parse_clips
-from oddclip.runner.runner import Runner
+from oddclip.released.adapters import Runner
 from oddclip.runner.settings import Settings
-from oddclip.toolkits.loose import loose_step
+from oddclip.toolkits.file_steps import file_step
 
 # What the step does, and the verdict that this deserves.
 ENDINGS = {
@@ -56,7 +56,7 @@ MARK = "ODDCLIP_SOAK"
 def soak(folder: Path, endings: list[str]) -> list[str]:
     branches = (f"    if ending == {name!r}: {code}" for name, (code, _) in ENDINGS.items())
     (folder / "endings.py").write_text(STEP.format(branches="\n".join(branches)))
-    step, clips = loose_step("endings.py:step", folder), parse_clips(["100ms", "200ms"])
+    step, clips = file_step("endings.py:step", folder), parse_clips(["100ms", "200ms"])
     wrong = []
     with Runner(Settings(base=folder, timeout=3)) as runner:
         for number, name in enumerate(endings):

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from oddclip.cases.case import Case
 from oddclip.clips.spec import format_clips
-from oddclip.files.atomic import write_text
-from oddclip.known.failure import Failure
-from oddclip.known.file import read_failures
-from oddclip.runner.results import flags_to_repeat, try_command
+from oddclip.files.writing import write_text
+from oddclip.known.failures import Failure, read_failures
+from oddclip.runner.running import try_command
 from oddclip.runner.selection import all_cases
-from oddclip.runner.settings import Settings
+from oddclip.runner.settings import Settings, flags_to_repeat
 from oddclip.toolkits.catalogue import Catalogue
 
 NOTICE = "<!-- Written by docs/generate.py. Change the known failures or the cases, and run it. -->"

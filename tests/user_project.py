@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 
 from oddclip.clips.spec import parse_clips
-from oddclip.runner.runner import Runner
+from oddclip.released.adapters import Runner
 from oddclip.runner.settings import Settings
-from oddclip.toolkits.loose import loose_step
+from oddclip.toolkits.file_steps import file_step
 
 PRELUDE = """\
 import os, sys, time
@@ -37,7 +37,7 @@ class Project:
     def step(self, source, name="train.py"):
         """`source` defines `step`, and may call short(batch)."""
         self.write(name, PRELUDE + textwrap.dedent(source))
-        return loose_step(f"{name}:step", self.folder)
+        return file_step(f"{name}:step", self.folder)
 
     def on_short_clips(self, body):
         """A step that trains, except that it runs `body` on a batch with a short clip."""

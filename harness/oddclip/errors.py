@@ -2,7 +2,8 @@
 
 import difflib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class OddclipError(Exception):
@@ -23,6 +24,15 @@ class UnavailableError(OddclipError):
     """A step cannot run here for want of something that the user provides. Its cases are skipped."""
 
     exit_status = 2
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Puts `place`, such as a flag or a file's key, in front of a UsageError from the block."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}") from None
 
 
 def from_system(error: OSError) -> OddclipError:

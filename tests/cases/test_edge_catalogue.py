@@ -1,10 +1,9 @@
 import pytest
 
 from oddclip.cases.load import load_cases
-from oddclip.clips.clip import DEFAULT_ALPHABET
-from oddclip.clips.limits import DAMAGES, ENCODINGS, ENCODINGS_OF_FORMAT, SIGNALS
+from oddclip.clips.clip import DAMAGES, DEFAULT_ALPHABET, ENCODINGS, ENCODINGS_OF_FORMAT, SIGNALS
 from oddclip.clips.staging import stage_clips
-from oddclip.files.places import bundled
+from oddclip.files.paths import bundled
 
 CASES = load_cases([bundled("cases") / "edge"])
 CLIPS = [clip for case in CASES for clip in case.clips]

@@ -1,7 +1,7 @@
 import pytest
 
 from oddclip.cases.load import load_cases
-from oddclip.clips.clip import Recipe, Recording
+from oddclip.clips.clip import Recording, SyntheticClip
 from oddclip.errors import UsageError
 
 CASE = '[[case]]\nid = "a"\nwhy = "Because."\n'
@@ -25,7 +25,7 @@ def load(folder):
 
 def test_strings_numbers_and_tables_are_the_same_clips(load):
     [case] = load(CASE + 'clips = [399, "2s,count=2,rate=8000", { length = "2s", rate = 8000 }]')
-    assert case.clips == (Recipe(399), *[Recipe(16000, rate=8000)] * 3)
+    assert case.clips == (SyntheticClip(399), *[SyntheticClip(16000, rate=8000)] * 3)
 
 
 def test_each_fills_id_why_clips_options_and_seed(load):
@@ -42,7 +42,7 @@ def test_each_fills_id_why_clips_options_and_seed(load):
         ("n-1", "1 samples.", 1),
         ("n-20", "20 samples.", 20),
     ]
-    assert cases[1].clips == (Recipe(20), Recipe(20, text="20"))
+    assert cases[1].clips == (SyntheticClip(20), SyntheticClip(20, text="20"))
     assert cases[1].options == {"size": 20, "name": "x20"}
 
 

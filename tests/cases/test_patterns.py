@@ -1,4 +1,4 @@
-from oddclip.cases.patterns import matches
+from oddclip.cases.case import matches
 
 
 def test_a_pattern_that_would_run_for_ever_matches_nothing():

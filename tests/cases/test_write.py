@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from oddclip.cases.case import Case, Report
 from oddclip.cases.load import load_cases
 from oddclip.cases.write import case_id_from, render_case, save_case
-from oddclip.clips.clip import Recipe, Recording
+from oddclip.clips.clip import Recording, SyntheticClip
 from oddclip.errors import UsageError
 
 
@@ -16,7 +16,7 @@ def test_a_saved_case_and_its_twin_read_back(tmp_path):
     case = Case(
         id="kit-1",
         why="It crashed.",
-        clips=(Recipe(399), Recipe(32000), Recipe(32000)),
+        clips=(SyntheticClip(399), SyntheticClip(32000), SyntheticClip(32000)),
         source=path,
         step="kit/ctc",
         releases=("1.0",),
@@ -28,7 +28,7 @@ def test_a_saved_case_and_its_twin_read_back(tmp_path):
         report=Report("https://example.org/1", cause="No frame.", reproduced=False),
     )
     twin = replace(case, id="kit-1-twin", why="A frame.", expect="trained", match=None, twin_of="kit-1")
-    twin = replace(twin, clips=(Recipe(400),), releases=(), options={**case.options, "fast": False})
+    twin = replace(twin, clips=(SyntheticClip(400),), releases=(), options={**case.options, "fast": False})
     save_case(path, case, twin, ["Drafted from a log."])
     assert load_cases([path]) == [case, twin]
     assert path.read_text().startswith("# Drafted from a log.\n")
@@ -38,7 +38,7 @@ def test_a_saved_case_and_its_twin_read_back(tmp_path):
 @given(text=st.text() | st.text('"\\\n\r\x1b\x7f{}#[]= '))
 def test_any_text_stays_text(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "text.toml"
-    case = Case("a", f"<{text}>", (Recipe(1, text=text),), path, options={text: text})
+    case = Case("a", f"<{text}>", (SyntheticClip(1, text=text),), path, options={text: text})
     path.write_text(render_case(case, comments=[text]), "utf-8")
     assert load_cases([path]) == [case]
 
@@ -47,7 +47,7 @@ def test_nothing_is_overwritten(tmp_path):
     path = tmp_path / "a.toml"
     path.write_text("mine")
     with pytest.raises(UsageError, match="already exists"):
-        save_case(path, Case("a", "Why.", (Recipe(1),), path))
+        save_case(path, Case("a", "Why.", (SyntheticClip(1),), path))
     assert path.read_text() == "mine"
 
 

@@ -19,13 +19,13 @@ from oddclip.check.report.findings import LISTS
 from oddclip.check.report.merge import merge_checks
 from oddclip.check.report.summary import exit_status
 from oddclip.check.report.text import render_check
-from oddclip.clips.clip import Recipe, Recording
+from oddclip.clips.clip import Recording, SyntheticClip
 from oddclip.clips.staging import stage_clips
 from oddclip.datasets.dataset import Hints
 from oddclip.datasets.recognition import open_dataset
 from oddclip.errors import HarnessError, UsageError
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.result import Result
 from oddclip.toolkits.toolkit import Function, Step, Toolkit
 
 STEP = Step("test/step", Toolkit("test", Path()), Function(Path(), "step"))
@@ -319,5 +319,5 @@ def test_what_a_budget_leaves_is_undecided_and_never_wrong(few, runs_of, monkeyp
 def test_it_runs_the_real_clips_and_only_sharpens_with_synthetic_ones(tmp_path, runs_of):
     run, seen = runs_of(lambda _: 1.0), []
     check(lambda clips: seen.append(clips) or run(clips), write_lengths(tmp_path, LENGTHS))
-    assert {type(clip) for clip in seen[0]} == {Recipe}
+    assert {type(clip) for clip in seen[0]} == {SyntheticClip}
     assert {type(clip) for clips in seen[1:] for clip in clips} == {Recording}

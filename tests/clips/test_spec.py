@@ -2,11 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddclip.clips.clip import Recipe, Recording
-from oddclip.clips.length import describe_length, format_length, parse_length
-from oddclip.clips.limits import DAMAGES, ENCODINGS
+from oddclip.clips.clip import DAMAGES, ENCODINGS, Recording, SyntheticClip
 from oddclip.clips.spec import describe_clip, format_clips, parse_clips
 from oddclip.errors import UsageError
+from oddclip.units import describe_length, format_length, parse_length
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
@@ -44,8 +43,8 @@ def test_a_formatted_length_reads_back(samples, rate):
 def test_every_key():
     spec = "1s,count=2,signal=tone,rate=8000,channels=2,format=flac,encoding=pcm24,damage=truncated"
     spec += ",chars=7,speaker=a"
-    recipe = Recipe(8000, "tone", 8000, 2, "flac", "pcm24", "truncated", None, 7, "a")
-    assert parse_clips([spec, "5"]) == (recipe, recipe, Recipe(5))
+    recipe = SyntheticClip(8000, "tone", 8000, 2, "flac", "pcm24", "truncated", None, 7, "a")
+    assert parse_clips([spec, "5"]) == (recipe, recipe, SyntheticClip(5))
 
 
 @pytest.mark.parametrize(
@@ -122,7 +121,7 @@ def test_equal_neighbours_are_counted():
 
 
 recipes = st.builds(
-    Recipe,
+    SyntheticClip,
     samples=st.integers(0, 10**6),
     signal=st.sampled_from(["speech", "dc"]),
     rate=st.sampled_from([8000, 16000, 44100]),

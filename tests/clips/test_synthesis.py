@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from oddclip.clips.clip import DEFAULT_ALPHABET
-from oddclip.clips.limits import ENCODINGS_OF_FORMAT
+from oddclip.clips.clip import DEFAULT_ALPHABET, ENCODINGS_OF_FORMAT
 from oddclip.clips.spec import parse_clips
 from oddclip.clips.staging import stage_clips
 from oddclip.errors import HarnessError

@@ -12,7 +12,7 @@ import pytest
 from docker.errors import APIError
 
 from oddclip.clips.spec import parse_clips
-from oddclip.runner.runner import Runner
+from oddclip.released.adapters import Runner
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.docker.container import Container
 from oddclip.runtimes.docker.images import PYTHON

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from oddclip.cli.main import parse
-from oddclip.runner.configuration import load_settings
+from oddclip.runner.settings import load_settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

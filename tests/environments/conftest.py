@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from oddclip.environments.prepare import prepare_environment
+from oddclip.environments.environment import prepare_environment
 from oddclip.toolkits.catalogue import Catalogue
 from registries import PYTHON, Registry
 

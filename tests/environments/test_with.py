@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from oddclip.environments.additions import Repository, parse_addition
-from oddclip.environments.prepare import prepare_environment
+from oddclip.environments.environment import prepare_environment
 from oddclip.environments.pypi import find_uv
 from oddclip.errors import HarnessError, UsageError
 from oddclip.toolkits.toolkit import Toolkit

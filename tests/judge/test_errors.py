@@ -1,8 +1,8 @@
 import pytest
 
 from oddclip.judge.errors import judge_errors
-from oddclip.judge.layers import is_toolkit_code
-from oddclip.outcome.chain import Error, Frame
+from oddclip.judge.frames import is_toolkit_code
+from oddclip.logs.chain import Error, Frame
 from oddclip.toolkits.toolkit import Override
 
 SITE = "/env/lib/python3.12/site-packages"

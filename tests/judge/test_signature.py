@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oddclip.judge.signature import gist_of, place_of, signature_of
-from oddclip.outcome.chain import Error, Frame
+from oddclip.logs.chain import Error, Frame
 
 TORCH = Frame("/env/site-packages/torch/nn/modules/conv.py", "_conv_forward", 370)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from oddclip.judge.errors import judge_errors
-from oddclip.outcome.chain import Error, Frame
+from oddclip.logs.chain import Error, Frame
 
 NAMES = ("clip001", "/tmp/stage/clip001.wav", "empty")
 CHECK = Frame("/env/site-packages/kit/data.py", "load", 7, "raise ValueError(problem)")

@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oddclip.errors import UsageError
-from oddclip.known.failure import Failure, Scope
-from oddclip.known.file import read_failures
+from oddclip.known.failures import Failure, Scope, read_failures
 from oddclip.known.recording import Observation, merged, record
 
 SIGNATURES = [None, 'E | a.py:f | say "é" \\ N', "E | a.py:g | other", "nonfinite | loss"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from oddclip.judge.errors import judge_errors
-from oddclip.outcome.logs.read import read_chain
+from oddclip.logs.read import read_chain
 
 SAVED = Path(__file__).parent / "saved"
 REFUSAL = ("rejected", "TooShort | kit.py:getitem | PATH has N samples, and the model needs at least N")

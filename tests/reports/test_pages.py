@@ -8,8 +8,8 @@ import pytest
 import soundfile
 from playwright.sync_api import sync_playwright
 
-from oddclip.judge.result import Result
 from oddclip.reports.pages.run import run_page
+from oddclip.runner.result import Result
 from user_project import Project
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")

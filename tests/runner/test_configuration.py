@@ -1,8 +1,7 @@
 import pytest
 
 from oddclip.errors import UsageError
-from oddclip.runner.configuration import load_settings
-from oddclip.runner.flags import read_scalar
+from oddclip.runner.settings import load_settings, read_scalar
 
 PROJECT = """
 [tool.oddclip]

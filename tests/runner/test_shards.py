@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oddclip.errors import UsageError
-from oddclip.runner.shards import Shard
+from oddclip.runner.selection import Shard
 
 
 @settings(derandomize=True, deadline=None)

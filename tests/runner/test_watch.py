@@ -3,7 +3,7 @@
 import pytest
 
 from oddclip.clips.spec import parse_clips
-from oddclip.environments.prepare import prepare_environment
+from oddclip.environments.environment import prepare_environment
 from oddclip.toolkits.catalogue import Catalogue
 from user_project import Project
 

@@ -6,8 +6,7 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddclip.clips.clip import Recipe, Recording
-from oddclip.clips.limits import check_clip
+from oddclip.clips.clip import Recording, SyntheticClip, check_clip
 from oddclip.clips.spec import format_clips, parse_clips
 from oddclip.search.shrink.passes import shrink_fully
 from oddclip.search.shrink.run import samples_of
@@ -78,8 +77,10 @@ def test_a_pair_is_found_that_fails_only_at_other_lengths():
 @given(st.lists(st.integers(0, 50000), min_size=1, max_size=20), st.data())
 def test_a_limit_is_found_to_the_sample(lengths, data):
     limit = data.draw(st.integers(0, max(lengths)))
-    clips = [Recipe(length) for length in lengths]
-    assert shrunk(clips, lambda batch: any(clip.samples >= limit for clip in batch)) == (Recipe(limit),)
+    clips = [SyntheticClip(length) for length in lengths]
+    assert shrunk(clips, lambda batch: any(clip.samples >= limit for clip in batch)) == (
+        SyntheticClip(limit),
+    )
 
 
 @quick
@@ -88,7 +89,7 @@ def test_the_answer_is_the_same_on_any_number_of_cores(lengths, modulus):
     def fails(batch):
         return sum(clip.samples + 1 for clip in batch) % modulus == (sum(lengths) + len(lengths)) % modulus
 
-    clips = [Recipe(length) for length in lengths]
+    clips = [SyntheticClip(length) for length in lengths]
     assert shrunk(clips, fails, width=1) == shrunk(clips, fails, width=8)
 
 
@@ -104,13 +105,13 @@ def test_a_real_file_gives_way_to_a_synthetic_one(tmp_path):
         )
 
     private = Recording(tmp_path / "a.flac", "utt", "my words", speaker="me")
-    assert shrunk([private], fails) == (Recipe(100, "silence", 8000),)
+    assert shrunk([private], fails) == (SyntheticClip(100, "silence", 8000),)
 
 
 def test_a_file_that_is_not_audio_gives_way_too(tmp_path):
     (tmp_path / "a.wav").write_text("oops")
     smallest = shrunk([Recording(tmp_path / "a.wav")], lambda batch: getattr(batch[0], "damage", True))
-    assert smallest == (Recipe(0, damage="not-audio"),)
+    assert smallest == (SyntheticClip(0, damage="not-audio"),)
 
 
 def test_a_file_that_nothing_can_replace_is_cut_to_what_matters(tmp_path):

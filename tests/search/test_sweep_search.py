@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddclip.clips.clip import Recipe
+from oddclip.clips.clip import SyntheticClip
 from oddclip.judge.verdict import Verdict
 from oddclip.search.sweep.advice import advise
 from oddclip.search.sweep.chart import draw_chart
@@ -23,7 +23,7 @@ TRAINS = Behaviour(Verdict.TRAINED)
 KERNEL = Behaviour(Verdict.CRASHED, "kernel")
 MASK = Behaviour(Verdict.CRASHED, "mask")
 REFUSED = Behaviour(Verdict.REJECTED, "too short")
-SUBJECT = Subject(Recipe(0, chars=1))
+SUBJECT = Subject(SyntheticClip(0, chars=1))
 
 quick = settings(derandomize=True, max_examples=30, deadline=None, database=None)
 

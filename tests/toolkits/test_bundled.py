@@ -2,7 +2,7 @@
 
 import pytest
 
-from oddclip.known.file import read_failures
+from oddclip.known.failures import read_failures
 from oddclip.runner.selection import all_cases, applies, select_trials
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import Catalogue

@@ -9,13 +9,13 @@ import pytest
 from oddclip.cases.load import load_cases
 from oddclip.clips.spec import format_clips
 from oddclip.errors import UsageError
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
-from oddclip.search.drafting.clues import read_clues
-from oddclip.search.drafting.source import read_source
-from oddclip.search.drafting.twin import find_twin
-from oddclip.search.pool import Trial
+from oddclip.runner.result import Result
+from oddclip.runner.running import Job
 from oddclip.toolkits.catalogue import Catalogue
+from oddclip.triaging.clues import read_clues
+from oddclip.triaging.source import read_source
+from oddclip.triaging.twin import find_twin
 from user_project import eventually
 
 STEPS = """\
@@ -159,7 +159,7 @@ def test_try_saves_its_batch_with_its_flags_and_overwrites_nothing(kit):
 
 def test_where_no_clip_is_to_blame_the_twin_changes_a_setting(kit):
     step = Catalogue.open([kit.folder / "kit"]).step("kit/ctc")
-    trial = Trial(step, step.control, {"window": 64})
+    trial = Job(step, step.control, {"window": 64})
 
     def ask(candidate):
         return Result(Verdict.TRAINED if candidate.options.get("augment") is False else Verdict.CRASHED, "")

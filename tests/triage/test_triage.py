@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from oddclip.known.matching import Likeness, likeness
+from oddclip.triaging.matching import Likeness, likeness
 
 LOG = """\
 Traceback (most recent call last):

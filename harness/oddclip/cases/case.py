@@ -1,10 +1,13 @@
-"""A case, and the public report that it may reproduce."""
+"""A case, the public report that it may reproduce, and the message that it may demand."""
 
+import re
+import signal
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from oddclip.clips.clip import Clip
+from oddclip.clips.clip import ClipSpec
 from oddclip.files.tables import Scalar
 
 # What a case can be about, and a step can have no use for.
@@ -27,7 +30,7 @@ class Report:
 class Case:
     id: str
     why: str
-    clips: tuple[Clip, ...]
+    clips: tuple[ClipSpec, ...]
     source: Path
     step: str | None = None  # None for an edge case, which runs on every step
     releases: tuple[str, ...] = ()  # none: the step's default release
@@ -38,3 +41,25 @@ class Case:
     match: str | None = None
     report: Report | None = None
     twin_of: str | None = None
+
+
+MOST_SECONDS = 1.0
+
+
+def matches(pattern: str, text: str) -> bool:
+    """False too if the search runs out of CPU time."""
+    if threading.current_thread() is not threading.main_thread():  # only there can a signal stop it
+        return bool(re.search(pattern, text))
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    earlier = signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MOST_SECONDS)
+    try:
+        return bool(re.search(pattern, text))
+    except TimeoutError:
+        return False
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, earlier)

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oddclip.cases.case import Case
-from oddclip.cases.entries import read_case, read_report, read_twin
-from oddclip.cases.expansion import check_expansion, expand
+from oddclip.cases.entries import check_expansion, expand, read_case, read_report, read_twin
 from oddclip.errors import UsageError
 from oddclip.files.tables import read_table
 

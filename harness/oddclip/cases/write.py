@@ -15,7 +15,7 @@ from oddclip.cases.load import FORMAT
 from oddclip.clips.clip import Recording
 from oddclip.clips.spec import format_clips
 from oddclip.errors import UsageError
-from oddclip.files.atomic import replacing, write_text
+from oddclip.files.writing import replacing, write_text
 
 
 def case_id_from(text: str) -> str:

@@ -4,6 +4,7 @@ import argparse
 import ast
 import importlib
 import json
+import logging
 import os
 import signal
 import sys
@@ -51,6 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("oddclip").addHandler(logging.StreamHandler())
+    logging.getLogger("oddclip").setLevel(logging.INFO)
     try:
         status = _dispatch(arguments)
         sys.stdout.flush()

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.result import Result
 
 
 def print_json(values: Mapping[str, Any]) -> None:

@@ -1,17 +1,29 @@
-"""The flags that every command which runs a step takes."""
+"""From the flags that commands share to a session."""
 
 import argparse
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from oddclip.runner.configuration import load_settings
-from oddclip.runner.flags import FLAGS, Flag
-from oddclip.runner.settings import Settings
+from oddclip.api.session import Session
+from oddclip.errors import UsageError
+from oddclip.runner.settings import FLAGS, Flag, Settings, load_settings
+from oddclip.units import parse_count
+
+INTERRUPTED_STATUS = 130
 
 
-def add_shared_flags(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
-    group = parser.add_argument_group("shared flags, also read from [tool.oddclip] in pyproject.toml")
-    add_flags(group, (flag for flag in FLAGS if only is None or flag.name in only))
+def add_shared_flags(
+    parser: argparse.ArgumentParser, *groups: str, only: Collection[str] | None = None
+) -> None:
+    """The flags that say how a step runs and those of `groups`, or `only` these by name.
+
+    A command takes just those that it honours, so argparse refuses the rest.
+    """
+    section = parser.add_argument_group("shared flags, also read from [tool.oddclip] in pyproject.toml")
+    if only is None:
+        add_flags(section, (flag for flag in FLAGS if flag.group in ("step", *groups)))
+    else:
+        add_flags(section, (flag for flag in FLAGS if flag.name in only))
 
 
 def add_flags(group: argparse._ArgumentGroup, flags: Iterable[Flag]) -> None:
@@ -24,5 +36,24 @@ def add_flags(group: argparse._ArgumentGroup, flags: Iterable[Flag]) -> None:
             group.add_argument(*names, dest=flag.field, action=action, metavar=flag.metavar, help=flag.help)
 
 
+def add_subject(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("subject", metavar="CASE|STEP", help="a report case's id or file, or a step")
+    parser.add_argument("clips", metavar="CLIP", nargs="*", help="after a step: its clips, or a case's id")
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        try:
+            return parse_count(text, least, most)
+        except UsageError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse
+
+
 def settings_from(arguments: argparse.Namespace) -> Settings:
     return load_settings(vars(arguments), Path.cwd())
+
+
+def session_from(arguments: argparse.Namespace) -> Session:
+    return Session.with_settings(settings_from(arguments))

@@ -1,15 +1,17 @@
-"""A clip before and after it is written for a step."""
+"""A clip before and after it is written for a step, and the limits on what one may ask for."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from oddclip.errors import UsageError, suggest
 
 DEFAULT_ALPHABET = "abcdefghijklmnopqrstuvwxyz"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SyntheticClip:
     """One synthetic file and its transcript. None means the default."""
 
     samples: int
@@ -38,7 +40,7 @@ class Recording:
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
-Clip = Recipe | Recording
+ClipSpec = SyntheticClip | Recording
 
 
 @dataclass(frozen=True)
@@ -53,3 +55,85 @@ class StagedClip:
     sample_rate: int
     channels: int
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+
+SIGNALS = ("speech", "silence", "noise", "tone", "clipped", "dc", "nan", "inf")
+NONFINITE_SIGNALS = ("nan", "inf")
+ENCODINGS = ("pcm16", "pcm24", "pcm32", "u8", "float", "ulaw")
+DAMAGES = ("truncated", "header-only", "zero-bytes", "not-audio")
+ENCODINGS_OF_FORMAT = {"wav": ENCODINGS, "flac": ("pcm16", "pcm24", "u8"), "ogg": (), "mp3": ()}
+
+MOST_CLIP_SAMPLES = 100_000_000  # over all channels: 104 minutes of 16 kHz mono
+MOST_BATCH_SAMPLES = 400_000_000
+MOST_CLIPS = 4096
+MOST_CLIP_CHARS = 100_000
+MOST_BATCH_CHARS = 4_000_000
+RATES = range(1000, 384_001)
+
+_MOST_CHANNELS = {"wav": 64, "flac": 8, "ogg": 8, "mp3": 2}
+_OGG_RATES = range(8000, 192_001)
+_MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
+
+
+def check_clip(clip: ClipSpec) -> None:
+    if clip.text is not None and clip.chars is not None:
+        raise UsageError("text and chars both set the transcript; keep one")
+    if _chars(clip) > MOST_CLIP_CHARS:
+        raise UsageError(f"the transcript is over the limit of {MOST_CLIP_CHARS:,} characters; shorten it")
+    if isinstance(clip, SyntheticClip):
+        _check_synthetic(clip)
+
+
+def check_batch(clips: Sequence[ClipSpec]) -> None:
+    if len(clips) > MOST_CLIPS:
+        raise UsageError(f"the batch is over the limit of {MOST_CLIPS:,} clips; use fewer")
+    if (
+        sum(clip.samples * clip.channels for clip in clips if isinstance(clip, SyntheticClip))
+        > MOST_BATCH_SAMPLES
+    ):
+        raise UsageError(
+            f"the batch is over the limit of {MOST_BATCH_SAMPLES:,} samples; use fewer or shorter clips"
+        )
+    if sum(map(_chars, clips)) > MOST_BATCH_CHARS:
+        raise UsageError(
+            f"the batch's transcripts are over the limit of {MOST_BATCH_CHARS:,} characters; shorten them"
+        )
+
+
+def _check_synthetic(clip: SyntheticClip) -> None:
+    _check_choice("signal", clip.signal, SIGNALS)
+    _check_choice("format", clip.format, ENCODINGS_OF_FORMAT)
+    _check_choice("encoding", clip.encoding, ENCODINGS)
+    _check_choice("damage", clip.damage, DAMAGES)
+    _check_rate(clip.rate, clip.format)
+    most = _MOST_CHANNELS[clip.format]
+    if not 1 <= clip.channels <= most:
+        raise UsageError(f"channels={clip.channels} is out of range; {clip.format} takes 1 to {most}")
+    if not 0 <= clip.samples * clip.channels <= MOST_CLIP_SAMPLES:
+        raise UsageError(
+            f"the length is outside the limit of {MOST_CLIP_SAMPLES:,} samples over all channels; shorten it"
+        )
+    encodings = ENCODINGS_OF_FORMAT[clip.format]
+    if clip.encoding is not None and clip.encoding not in encodings:
+        remedy = f"choose from {', '.join(encodings)}" if encodings else "leave the encoding out"
+        raise UsageError(f"{clip.format} cannot hold encoding={clip.encoding}; {remedy}")
+    holds_floats = clip.format == "wav" and clip.encoding in (None, "float")
+    if clip.signal in NONFINITE_SIGNALS and not holds_floats:
+        raise UsageError(f"only a float WAV can hold signal={clip.signal}; leave out format and encoding")
+
+
+def _check_rate(rate: int, format: str) -> None:
+    if format == "mp3" and rate not in _MP3_RATES:
+        raise UsageError(f"mp3 cannot hold rate={rate}; choose from {', '.join(map(str, _MP3_RATES))}")
+    rates = _OGG_RATES if format == "ogg" else RATES
+    if rate not in rates:
+        raise UsageError(f"rate={rate} is out of range; {format} takes {rates[0]} to {rates[-1]} Hz")
+
+
+def _check_choice(key: str, value: str | None, choices: Collection[str]) -> None:
+    if value is not None and value not in choices:
+        raise UsageError(f"there is no {key} {value!r:.60}; {suggest(value[:60], choices)}")
+
+
+def _chars(clip: ClipSpec) -> int:
+    return clip.chars or len(clip.text or "")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import soundfile
 
-from oddclip.clips.clip import Recipe, Recording
+from oddclip.clips.clip import Recording, SyntheticClip
 
 _UNKNOWN_LENGTH = 1 << 62  # libsndfile gives the largest count that it has
 _BLOCK = 1 << 16
@@ -19,7 +19,7 @@ class Extent:
     """The part of its file that a recording names. Of an unreadable file: what the recording states."""
 
     samples: int
-    rate: int = Recipe.rate
+    rate: int = SyntheticClip.rate
     channels: int = 1
     start: int = 0
     is_cut: bool = False
@@ -38,7 +38,7 @@ def measure(recording: Recording) -> Extent:
                 samples = round(min(max(recording.duration, 0) * rate, samples))
             return Extent(samples, rate, file.channels, start, samples < total, file.format, file.subtype)
     except (soundfile.SoundFileError, OSError, ValueError):
-        return Extent(round(min(max(0, recording.duration or 0), 1e9) * Recipe.rate))
+        return Extent(round(min(max(0, recording.duration or 0), 1e9) * SyntheticClip.rate))
 
 
 def open_audio(path: Path) -> soundfile.SoundFile:

@@ -1,17 +1,16 @@
-"""Clips as one line of text: `LENGTH[,key=value...]`, or a path with keys."""
+"""Clips as people write them: `LENGTH[,key=value...]` on a command line, or keys in a case file."""
 
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from itertools import groupby
 from pathlib import Path
 
-from oddclip.clips.clip import Clip, Recipe, Recording
-from oddclip.clips.keys import clips_from_keys, keys_of
-from oddclip.clips.length import describe_length, is_length
-from oddclip.clips.limits import check_batch
-from oddclip.errors import UsageError
+from oddclip.clips.clip import MOST_CLIPS, ClipSpec, Recording, SyntheticClip, check_batch, check_clip
+from oddclip.errors import UsageError, suggest
+from oddclip.units import describe_length, format_length, is_length, parse_length, parse_time
 
 # A comma ends a value only before the next key, so that a transcript can have commas.
 _NEXT_KEY = re.compile(r", ?([A-Za-z_][\w-]{0,40})=")
@@ -31,16 +30,16 @@ _DAMAGE_PHRASES = {
 }
 
 
-def parse_clips(specs: Sequence[str], base: Path | None = None) -> tuple[Clip, ...]:
+def parse_clips(specs: Sequence[str], base: Path | None = None) -> tuple[ClipSpec, ...]:
     """One batch. Relative paths start at `base`, or at the current folder."""
-    clips: tuple[Clip, ...] = ()
+    clips: tuple[ClipSpec, ...] = ()
     for spec in specs:
         clips += parse_clip(spec, base)
         check_batch(clips)
     return clips
 
 
-def parse_clip(spec: str, base: Path | None = None, *, confined: bool = False) -> tuple[Clip, ...]:
+def parse_clip(spec: str, base: Path | None = None, *, confined: bool = False) -> tuple[ClipSpec, ...]:
     """As many clips as the spec counts."""
     try:
         return clips_from_keys(_split(spec, base, confined), base, confined)
@@ -48,7 +47,7 @@ def parse_clip(spec: str, base: Path | None = None, *, confined: bool = False) -
         raise UsageError(f"clip {_shorten(spec, 200)!r}: {error}") from None
 
 
-def format_clips(clips: Iterable[Clip], base: Path | None = None) -> list[str]:
+def format_clips(clips: Iterable[ClipSpec], base: Path | None = None) -> list[str]:
     """What `parse_clips` reads back as the same batch, less a manifest's extra columns."""
     specs = []
     for clip, same in groupby(clips):
@@ -61,8 +60,8 @@ def format_clips(clips: Iterable[Clip], base: Path | None = None) -> list[str]:
     return specs
 
 
-def describe_clip(clip: Clip) -> str:
-    parts = _describe_recipe(clip) if isinstance(clip, Recipe) else _describe_recording(clip)
+def describe_clip(clip: ClipSpec) -> str:
+    parts = _describe_synthetic(clip) if isinstance(clip, SyntheticClip) else _describe_recording(clip)
     if clip.text == "" or clip.chars == 0:
         parts.append("empty transcript")
     elif clip.text is not None:
@@ -112,15 +111,15 @@ def _quote(value: str) -> str:
     return json.dumps(value, ensure_ascii=False) if "," in value or value.startswith('"') else value
 
 
-def _describe_recipe(recipe: Recipe) -> list[str]:
-    channels = {1: "mono", 2: "stereo"}.get(recipe.channels, f"in {recipe.channels} channels")
-    parts = [describe_length(recipe.samples, recipe.rate), f"{recipe.rate / 1000:g} kHz {channels}"]
-    if recipe.signal != Recipe.signal:
-        parts.append(_SIGNAL_PHRASES.get(recipe.signal, recipe.signal))
-    if recipe.format != Recipe.format or recipe.encoding:
-        parts.append(f"{recipe.encoding or ''} {recipe.format.upper()}".strip())
-    if recipe.damage:
-        parts.append(_DAMAGE_PHRASES[recipe.damage])
+def _describe_synthetic(clip: SyntheticClip) -> list[str]:
+    channels = {1: "mono", 2: "stereo"}.get(clip.channels, f"in {clip.channels} channels")
+    parts = [describe_length(clip.samples, clip.rate), f"{clip.rate / 1000:g} kHz {channels}"]
+    if clip.signal != SyntheticClip.signal:
+        parts.append(_SIGNAL_PHRASES.get(clip.signal, clip.signal))
+    if clip.format != SyntheticClip.format or clip.encoding:
+        parts.append(f"{clip.encoding or ''} {clip.format.upper()}".strip())
+    if clip.damage:
+        parts.append(_DAMAGE_PHRASES[clip.damage])
     return parts
 
 
@@ -135,3 +134,121 @@ def _describe_recording(recording: Recording) -> list[str]:
 
 def _shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
+
+
+SYNTHETIC_KEYS = (
+    "count",
+    "signal",
+    "rate",
+    "channels",
+    "format",
+    "encoding",
+    "damage",
+    "text",
+    "chars",
+    "speaker",
+)
+RECORDING_KEYS = ("count", "id", "text", "chars", "speaker", "offset", "duration")
+
+_WHOLE_NUMBER = re.compile(r"\d{1,18}", re.ASCII)
+
+
+def clips_from_keys(keys: Mapping[str, str], base: Path | None, confined: bool) -> tuple[ClipSpec, ...]:
+    """`keys` has `length` or `path`. A confined path must stay inside `base`."""
+    if ("length" in keys) == ("path" in keys):
+        raise UsageError('a clip has a length or a path; write one of them, such as length = "2s"')
+    clip = _synthetic(keys) if "length" in keys else _recording(keys, base, confined)
+    check_clip(clip)
+    count = _whole_number(keys, "count", 1)
+    if not 1 <= count <= MOST_CLIPS:
+        raise UsageError(f"count={count} is out of range; write 1 to the limit of {MOST_CLIPS:,}")
+    return (clip,) * count
+
+
+def keys_of(clip: ClipSpec, base: Path | None = None) -> dict[str, str]:
+    """The length or path, then the keys that differ from their defaults."""
+    if isinstance(clip, SyntheticClip):
+        keys = {"length": format_length(clip.samples, clip.rate)}
+    else:
+        path, folder = clip.path.absolute(), (base or Path()).absolute()
+        keys = {"path": str(path.relative_to(folder) if path.is_relative_to(folder) else path)}
+    for field in fields(clip)[1:]:
+        value = getattr(clip, field.name)
+        if field.name != "extra" and value != field.default:
+            is_time = field.name in ("offset", "duration")
+            keys[field.name] = f"{float(value)!r}".removesuffix(".0") + "s" if is_time else str(value)
+    return keys
+
+
+def _synthetic(keys: Mapping[str, str]) -> SyntheticClip:
+    _allow(keys, "length", SYNTHETIC_KEYS)
+    rate = _whole_number(keys, "rate", SyntheticClip.rate)
+    return SyntheticClip(
+        samples=parse_length(keys["length"], rate),
+        signal=keys.get("signal", SyntheticClip.signal),
+        rate=rate,
+        channels=_whole_number(keys, "channels", SyntheticClip.channels),
+        format=keys.get("format", SyntheticClip.format),
+        encoding=keys.get("encoding"),
+        damage=keys.get("damage"),
+        text=keys.get("text"),
+        chars=_whole_number(keys, "chars", 0) if "chars" in keys else None,
+        speaker=keys.get("speaker"),
+    )
+
+
+def _recording(keys: Mapping[str, str], base: Path | None, confined: bool) -> Recording:
+    path = _find(keys["path"], base or Path(), confined)
+    _allow(keys, "path", RECORDING_KEYS)
+    return Recording(
+        path=path,
+        id=keys.get("id"),
+        text=keys.get("text"),
+        chars=_whole_number(keys, "chars", 0) if "chars" in keys else None,
+        speaker=keys.get("speaker"),
+        offset=_seconds(keys, "offset") or 0.0,
+        duration=_seconds(keys, "duration"),
+    )
+
+
+def _find(name: str, base: Path, confined: bool) -> Path:
+    if "\0" in name:
+        raise UsageError("the path has a NUL character; remove it")
+    path = (base / (name if confined else os.path.expanduser(name))).absolute()
+    # This comes first, so that the answer tells nothing of what exists outside.
+    if confined and not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(base)):
+        raise UsageError("the path leads out of this file's folder; copy the audio into that folder")
+    if not os.path.isfile(path):
+        raise UsageError(
+            "is neither a length nor a file; write samples (400), a time (120ms, 3.2s) or a file's path"
+        )
+    return path
+
+
+def _allow(keys: Mapping[str, str], head: str, allowed: tuple[str, ...]) -> None:
+    for key in keys:
+        if key == head or key in allowed:
+            continue
+        if key in SYNTHETIC_KEYS + RECORDING_KEYS:
+            kind = "a real file" if head == "path" else "a synthetic clip"
+            raise UsageError(f"{key} does not apply to {kind}; its keys are {', '.join(allowed)}")
+        raise UsageError(f"there is no key {key!r:.60}; {suggest(key[:60], allowed)}")
+
+
+def _whole_number(keys: Mapping[str, str], key: str, default: int) -> int:
+    if key not in keys:
+        return default
+    if not _WHOLE_NUMBER.fullmatch(keys[key]):
+        raise UsageError(f"{key} is {keys[key]!r:.60}; write a whole number, such as {key}={default or 20}")
+    return int(keys[key])
+
+
+def _seconds(keys: Mapping[str, str], key: str) -> float | None:
+    if key not in keys:
+        return None
+    try:
+        return parse_time(keys[key], needs_unit=True)
+    except UsageError:
+        raise UsageError(
+            f"{key} is {keys[key]!r:.60}; write a time with its unit, such as 120ms or 3.2s"
+        ) from None

@@ -5,13 +5,10 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from oddclip.clips.clip import Clip, Recipe, StagedClip
-from oddclip.clips.damage import inflict
-from oddclip.clips.encoding import encode
-from oddclip.clips.limits import check_clip
+from oddclip.clips.clip import ClipSpec, StagedClip, SyntheticClip, check_clip
+from oddclip.clips.encoding import encode, inflict
 from oddclip.clips.recordings import Extent, copy_recording, measure
-from oddclip.clips.signals import synthesize
-from oddclip.clips.transcripts import default_chars, make_transcript
+from oddclip.clips.synthesis import default_chars, make_transcript, synthesize
 from oddclip.errors import HarnessError
 
 # Most cases share their healthy clips. The files that are remembered take 64 MiB at the very most.
@@ -19,7 +16,7 @@ _MOST_REMEMBERED_SAMPLES = 1 << 17
 _REMEMBERED_FILES = 128
 
 
-def stage_clips(clips: Sequence[Clip], folder: Path, *, seed: int, alphabet: str) -> list[StagedClip]:
+def stage_clips(clips: Sequence[ClipSpec], folder: Path, *, seed: int, alphabet: str) -> list[StagedClip]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         staged = [_stage(clip, position, folder, seed, alphabet) for position, clip in enumerate(clips)]
@@ -35,10 +32,10 @@ def default_speaker(position: int) -> str:
     return f"speaker{position % 2 + 1}"
 
 
-def _stage(clip: Clip, position: int, folder: Path, seed: int, alphabet: str) -> StagedClip:
+def _stage(clip: ClipSpec, position: int, folder: Path, seed: int, alphabet: str) -> StagedClip:
     name = f"clip{position + 1:03}"
     speaker = default_speaker(position) if clip.speaker is None else clip.speaker
-    if isinstance(clip, Recipe):
+    if isinstance(clip, SyntheticClip):
         check_clip(clip)
         make = _remembered_file if clip.samples * clip.channels <= _MOST_REMEMBERED_SAMPLES else _make_file
         path = folder / f"{name}.{clip.format}"
@@ -55,9 +52,9 @@ def _stage(clip: Clip, position: int, folder: Path, seed: int, alphabet: str) ->
     return StagedClip(name, path.name, text, speaker, extent.samples, extent.rate, extent.channels, extra)
 
 
-def _make_file(recipe: Recipe, seed: int, position: int, speaker: str) -> bytes:
-    wave = synthesize(recipe, seed=seed, position=position, speaker=speaker)
-    return inflict(recipe.damage, encode(wave, recipe), recipe.format)
+def _make_file(clip: SyntheticClip, seed: int, position: int, speaker: str) -> bytes:
+    wave = synthesize(clip, seed=seed, position=position, speaker=speaker)
+    return inflict(clip.damage, encode(wave, clip), clip.format)
 
 
 _remembered_file = lru_cache(maxsize=_REMEMBERED_FILES)(_make_file)

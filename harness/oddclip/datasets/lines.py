@@ -13,8 +13,8 @@ from typing import IO, cast
 
 from oddclip.datasets.dataset import Entry
 from oddclip.errors import UsageError
-from oddclip.files.atomic import replacing
 from oddclip.files.text import guess_encoding
+from oddclip.files.writing import replacing
 
 LONGEST_LINE = 64 << 20
 BOM = "\ufeff"

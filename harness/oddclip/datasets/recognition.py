@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from oddclip.datasets.dataset import Dataset, Hints
-from oddclip.datasets.forms import (
+from oddclip.datasets.formats import (
     audio_folder,
     fairseq,
     json_rows,
@@ -16,7 +16,7 @@ from oddclip.datasets.forms import (
     table,
 )
 from oddclip.errors import UsageError
-from oddclip.files.atomic import check_writable
+from oddclip.files.writing import check_writable
 
 Recogniser = Callable[[Path, Hints], Dataset | None]
 

@@ -18,7 +18,7 @@ from oddclip.environments.installer import Installer, Progress
 from oddclip.environments.lock import Lock, lock_of, pin_lines, render_lock, requirements_of
 from oddclip.environments.pypi import Pip, find_uv, needs_pip, pip_for
 from oddclip.errors import UnavailableError
-from oddclip.files.atomic import write_text
+from oddclip.files.writing import write_text
 from oddclip.toolkits.toolkit import Release, Toolkit
 
 

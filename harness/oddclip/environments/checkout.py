@@ -9,7 +9,7 @@ from pathlib import Path
 
 from oddclip.environments import store
 from oddclip.errors import UsageError
-from oddclip.files.places import cache_folder
+from oddclip.files.paths import cache_folder
 
 MOST_BYTES = 4 << 30
 _LEFTOVERS = ("__pycache__", ".git", ".tox", ".nox", ".pytest_cache", ".mypy_cache", ".ruff_cache")

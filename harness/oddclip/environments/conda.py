@@ -10,7 +10,7 @@ from oddclip.environments.installer import Installer
 from oddclip.environments.lock import pin_lines
 from oddclip.environments.mirrors import conda_channel
 from oddclip.environments.pypi import needs_pip
-from oddclip.files.places import cache_folder
+from oddclip.files.paths import cache_folder
 
 
 def conda_specs(python: str, programs: Sequence[str] = ()) -> list[str]:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from oddclip.environments.installer import Progress
 from oddclip.errors import HarnessError
-from oddclip.files.places import cache_folder
+from oddclip.files.paths import cache_folder
 
 FORMAT = 1
 _DAY = 24 * 3600

@@ -2,7 +2,7 @@
 
 import re
 
-from oddclip.outcome.chain import Error
+from oddclip.logs.chain import Error
 
 _TYPES = ("MemoryError", "ResourceExhaustedError", "bad_alloc")
 _ON_A_GPU = re.compile(

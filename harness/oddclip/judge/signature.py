@@ -6,11 +6,11 @@ Signatures are stored in known.toml and in case files, so a change here changes 
 import re
 from collections.abc import Sequence
 
-from oddclip.judge.blanking import blanked
-from oddclip.judge.layers import file_name, locating_frame
+from oddclip.judge.frames import file_name, locating_frame
 from oddclip.judge.memory import shows_no_memory
-from oddclip.outcome.chain import Error
-from oddclip.outcome.logs.finding import ENDINGS
+from oddclip.judge.normalize import blanked
+from oddclip.logs.chain import Error
+from oddclip.logs.finding import ENDINGS
 
 SEPARATOR = " | "
 NO_PLACE = "?"

@@ -4,12 +4,12 @@ import re
 import signal
 from dataclasses import replace
 
-from oddclip.judge.layers import is_toolkit_code
+from oddclip.judge.frames import is_toolkit_code
 from oddclip.judge.memory import shows_no_memory
 from oddclip.judge.wording import why_unclear
-from oddclip.outcome.chain import Chain, Error
-from oddclip.outcome.logs.finding import ENDINGS
-from oddclip.outcome.logs.read import read_chain
+from oddclip.logs.chain import Chain, Error
+from oddclip.logs.finding import ENDINGS
+from oddclip.logs.read import read_chain
 
 _TRACEBACK = re.compile(r"(?:Original )?Traceback \(most recent call last\)")
 _ERROR_LINE = re.compile(r"(?i)\b(?:error|fatal|fail(?:ed)?)\b")

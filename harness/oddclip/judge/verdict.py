@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from oddclip.outcome.chain import Chain, Error
+from oddclip.logs.chain import Chain, Error
 
 
 class Verdict(StrEnum):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from oddclip.judge.blanking import AUDIO_SUFFIXES, without_names, without_paths
+from oddclip.judge.normalize import AUDIO_SUFFIXES, without_names, without_paths
 
 _SUBJECT = re.compile(
     r"(?i)\b(?:audios?|utterances?|utts?|files?|durations?|frames?|samples?|sampl(?:e|ing) ?(?:rates?"

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oddclip.cases.case import Case
-from oddclip.cases.patterns import matches
-from oddclip.judge.result import Result
+from oddclip.cases.case import Case, matches
 from oddclip.judge.signature import place_of
 from oddclip.judge.verdict import Verdict
-from oddclip.known.failure import Failure, Scope
+from oddclip.known.failures import Failure, Scope
+from oddclip.runner.result import Result
 
 
 def identity(result: Result) -> str:

@@ -9,13 +9,12 @@ from typing import Any
 import tomlkit
 
 from oddclip.errors import UsageError
-from oddclip.files.atomic import write_text
-from oddclip.files.places import is_installed
+from oddclip.files.paths import is_installed
 from oddclip.files.text import read_text
+from oddclip.files.writing import write_text
 from oddclip.judge.signature import place_of
-from oddclip.known.failure import Failure, Scope
-from oddclip.known.file import FORMAT, read_failures
-from oddclip.toolkits.loose import names_step, portable_name
+from oddclip.known.failures import FORMAT, Failure, Scope, read_failures
+from oddclip.toolkits.file_steps import names_step, portable_name
 from oddclip.toolkits.toolkit import Step
 
 HEADER = f"""\

@@ -10,16 +10,16 @@ from typing import Any
 import pytest
 
 from oddclip.errors import OddclipError
-from oddclip.files.places import bundled
-from oddclip.judge.explanation import explain, summary_of
-from oddclip.judge.result import Result
+from oddclip.files.paths import bundled
 from oddclip.judge.verdict import Verdict
 from oddclip.known.assessment import against_earlier, assess, identity, shortfall
-from oddclip.known.failure import Scope
+from oddclip.known.failures import Scope
 from oddclip.plugin.request import Request
-from oddclip.runner.results import flags_to_repeat
-from oddclip.runner.runner import Runner
-from oddclip.runner.selection import Trial
+from oddclip.released.adapters import Runner
+from oddclip.runner.explanation import explain, summary_of
+from oddclip.runner.result import Result
+from oddclip.runner.selection import CaseTest
+from oddclip.runner.settings import flags_to_repeat
 
 
 class Collection:
@@ -57,7 +57,7 @@ class Collection:
             item.findings = {}
         return report
 
-    def examine(self, trial: Trial, test: str) -> tuple[Result, dict[str, Any] | None]:
+    def examine(self, trial: CaseTest, test: str) -> tuple[Result, dict[str, Any] | None]:
         """The result, and what --record should make of it."""
         step, case, settings = trial.step, trial.case, self.request.settings
         seed = ((settings.seed if case.seed is None else case.seed) + trial.repeat) % (1 << 32)
@@ -78,7 +78,7 @@ class Collection:
             result = replace(result, known=fails, objection=None)
         return against_earlier(result, self.request.outputs.earlier.get(test)), observation
 
-    def _run_command(self, trial: Trial) -> str:
+    def _run_command(self, trial: CaseTest) -> str:
         settings = self.request.settings
         flags = flags_to_repeat(
             settings, self.runner.options_for(trial.step), trial.release or settings.release
@@ -90,7 +90,7 @@ class Collection:
 
 
 class StepCases(pytest.Collector):
-    def __init__(self, *, owner: Collection, trials: Sequence[Trial], **arguments: Any) -> None:
+    def __init__(self, *, owner: Collection, trials: Sequence[CaseTest], **arguments: Any) -> None:
         super().__init__(**arguments)
         self.owner = owner
         self.trials = trials
@@ -105,7 +105,7 @@ class CaseFailed(Exception):
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, owner: Collection, trial: Trial, **arguments: Any) -> None:
+    def __init__(self, *, owner: Collection, trial: CaseTest, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.owner = owner
         self.trial = trial

@@ -7,13 +7,12 @@ from typing import Any
 import pytest
 
 from oddclip.errors import OddclipError
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
-from oddclip.known.failure import Failure, Scope
-from oddclip.known.file import read_failures
+from oddclip.known.failures import Failure, Scope, read_failures
 from oddclip.plugin.request import Request
 from oddclip.reports.results_file import run_object
 from oddclip.reports.summary import summarize
+from oddclip.runner.result import Result
 
 _EARLY_ENDS = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 

@@ -10,12 +10,12 @@ import pytest
 from oddclip.clips.spec import parse_clips
 from oddclip.errors import UsageError
 from oddclip.files.tables import Scalar
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
-from oddclip.known.store import KnownFailures
+from oddclip.known.failures import KnownFailures
 from oddclip.plugin.shared import runner_of
+from oddclip.runner.result import Result
 from oddclip.toolkits.catalogue import Catalogue
-from oddclip.toolkits.loose import is_loose
+from oddclip.toolkits.file_steps import is_file_step
 from oddclip.toolkits.toolkit import Step
 
 
@@ -60,7 +60,7 @@ class Oddclip:
             settings = runner_of(self._config).settings
             # A test should mean the same from any folder, so a file is looked for in the root first.
             in_root = self._config.rootpath / name.rpartition(":")[0]
-            whole = str(self._config.rootpath / name) if is_loose(name) and in_root.is_file() else name
+            whole = str(self._config.rootpath / name) if is_file_step(name) and in_root.is_file() else name
             self._steps[name] = Catalogue.open(settings.toolkit_folders, settings.base).step(whole)
         return self._steps[name]
 

@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import pytest
 
-from oddclip.runner.flags import FLAGS, RUN_FLAGS
+from oddclip.runner.settings import FLAGS, RUN_FLAGS
 
 
 def add_flags(group: pytest.OptionGroup, prefix: str, without: Collection[str] = ()) -> None:
     """The plugin's own have a prefix, so that they clash with no project's. A conftest may add short ones."""
     for flag in (*FLAGS, *RUN_FLAGS):
-        if flag.name in without:
+        if flag.name in without or flag.group == "workers":
             continue
         name, destination = prefix + flag.name, f"oddclip_{flag.field}"
         if flag.metavar is None:

@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from oddclip.errors import UsageError
-from oddclip.files.atomic import check_writable
-from oddclip.known.store import KnownFailures
+from oddclip.files.writing import check_writable
+from oddclip.known.failures import KnownFailures
 from oddclip.reports.outputs import Outputs
-from oddclip.runner.selection import Trial, select_trials
+from oddclip.runner.selection import CaseTest, Shard, select_trials
 from oddclip.runner.settings import Settings
-from oddclip.runner.shards import Shard
 
 
 @dataclass(frozen=True)
 class Request:
     settings: Settings
-    trials: Sequence[Trial]
+    trials: Sequence[CaseTest]
     known: KnownFailures
     record_in: Mapping[str, Path]  # by step; empty unless the run records
     outputs: Outputs
@@ -35,7 +34,7 @@ def read_request(names: Sequence[str], given: Mapping[str, Any], settings: Setti
         known.of(step)
     record_in = {}
     if given.get("record"):
-        from oddclip.known.file import read_failures
+        from oddclip.known.failures import read_failures
         from oddclip.known.recording import record_path
 
         record_in = {name: record_path(step, settings.known) for name, step in steps.items()}

@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
-from oddclip.runner.configuration import load_settings
-from oddclip.runner.runner import Runner
+from oddclip.released.adapters import Runner
+from oddclip.runner.settings import load_settings
 
 _RUNNER = pytest.StashKey[Runner]()
 

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from oddclip.errors import UsageError
-from oddclip.judge.explanation import explain, summary_of
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
 from oddclip.reports.groups import Group, group_failures
 from oddclip.reports.summary import tally
+from oddclip.runner.explanation import explain, summary_of
+from oddclip.runner.result import Result
 
 MOST_SUMMARY_BYTES = 900_000  # GitHub drops a summary of more than 1 MiB
 MOST_ANNOTATIONS = 10  # and shows no more errors than this for one step

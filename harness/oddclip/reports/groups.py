@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.result import Result
 
 
 @dataclass(frozen=True)

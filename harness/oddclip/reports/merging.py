@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from oddclip.errors import UsageError
-from oddclip.judge.result import Result
 from oddclip.reports.results_file import results_in
-from oddclip.runner.shards import Shard
+from oddclip.runner.result import Result
+from oddclip.runner.selection import Shard
 
 
 def merge_runs(files: Mapping[Path, dict[str, Any]], *, partial: bool = False) -> list[Result]:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from oddclip.errors import UsageError
-from oddclip.files.atomic import write_text
-from oddclip.files.outputs import check_outputs
-from oddclip.files.places import at_home
-from oddclip.judge.result import Result
+from oddclip.files.paths import at_home
+from oddclip.files.writing import check_outputs, write_text
 from oddclip.reports.results_file import read_results, run_object, write_object
+from oddclip.runner.result import Result
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from oddclip.errors import UsageError
-from oddclip.files.atomic import write_text
 from oddclip.files.tables import Table
 from oddclip.files.text import read_text
-from oddclip.judge.result import Result
+from oddclip.files.writing import write_text
+from oddclip.runner.result import Result
 
 FORMAT = 1
 _FRAME = {"file": str, "line": int | None, "function": str, "source": str, "toolkit": bool}

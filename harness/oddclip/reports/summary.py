@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oddclip.judge.explanation import explain, printable, summary_of
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
 from oddclip.reports.groups import Group, group_failures
+from oddclip.runner.explanation import explain, printable, summary_of
+from oddclip.runner.result import Result
 
 # Beyond this many known defects, each takes two lines.
 MOST_TOLD_IN_FULL = 20

@@ -11,13 +11,13 @@ from importlib.metadata import version
 
 from oddclip.environments import store
 from oddclip.environments.build import environment_folder
+from oddclip.environments.environment import find_python
 from oddclip.environments.installer import Installer, hide_passwords
 from oddclip.environments.interpreter import inspect_python
 from oddclip.environments.mirrors import ca_bundle, conda_channel, index_variables
-from oddclip.environments.prepare import find_python
 from oddclip.environments.pypi import find_uv
 from oddclip.errors import OddclipError, UnavailableError
-from oddclip.files.places import cache_folder
+from oddclip.files.paths import cache_folder
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.gpus import gpu_for
 from oddclip.toolkits.catalogue import Catalogue

@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from oddclip.errors import UnavailableError, UsageError
 from oddclip.files.tables import Scalar
+from oddclip.progress import log
 from oddclip.runner.options import named_paths
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.gpus import gpu_for
@@ -29,7 +30,7 @@ NO_TELEMETRY = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MOD
 
 
 @dataclass(frozen=True)
-class Plan:
+class WorkerPlan:
     """Steps with equal plans can share a worker."""
 
     target: Target
@@ -47,7 +48,9 @@ class Plan:
         )
 
 
-def plan_for(step: Step, release: Release | None, options: Mapping[str, Scalar], settings: Settings) -> Plan:
+def plan_for(
+    step: Step, release: Release | None, options: Mapping[str, Scalar], settings: Settings
+) -> WorkerPlan:
     if sys.platform != "linux":
         raise UsageError("steps run on Linux only; use WSL, a virtual machine or a container")
     toolkit = step.toolkit
@@ -69,7 +72,7 @@ def plan_for(step: Step, release: Release | None, options: Mapping[str, Scalar],
         *named_paths(step, options, settings.base).values(),
         *(Path(each) for each in install.values()),
     ]
-    return Plan(
+    return WorkerPlan(
         target=Target(toolkit, release, settings.python, settings.image, settings.requirements),
         cwd=None if toolkit.bundled else settings.base,
         readable=tuple(dict.fromkeys(readable)),
@@ -80,14 +83,14 @@ def plan_for(step: Step, release: Release | None, options: Mapping[str, Scalar],
     )
 
 
-def open_runtime(name: str, target: Target, progress: Callable[[str], None]) -> Runtime:
+def open_runtime(name: str, target: Target) -> Runtime:
     if name == "docker":
         from oddclip.runtimes.docker.runtime import open_docker
 
-        return open_docker(target, progress)
+        return open_docker(target, log.info)
     from oddclip.runtimes.local import open_local
 
-    return open_local(target, progress)
+    return open_local(target, log.info)
 
 
 def _install(step: Step, settings: Settings) -> dict[str, str]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from oddclip.errors import UsageError, suggest
-from oddclip.files.places import at_home
+from oddclip.files.paths import at_home
 from oddclip.files.tables import Scalar
-from oddclip.runner.flags import show_scalar
+from oddclip.runner.settings import show_scalar
 from oddclip.toolkits.toolkit import Step
 
 

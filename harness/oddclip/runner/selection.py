@@ -1,23 +1,24 @@
-"""Which case runs on which step, and on which release."""
+"""Which case runs on which step, on which release, and in which shard."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from oddclip.cases.case import Case
 from oddclip.cases.load import load_cases
 from oddclip.errors import UsageError
-from oddclip.files.places import bundled
+from oddclip.files.paths import bundled
 from oddclip.runner.options import check_options, takes
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import Catalogue, release_named
-from oddclip.toolkits.loose import is_loose, names_step
+from oddclip.toolkits.file_steps import is_file_step, names_step
 from oddclip.toolkits.toolkit import Step
 
 MOST_TRIALS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Trial:
+class CaseTest:
     """One test: a case on a step."""
 
     step: Step
@@ -41,7 +42,7 @@ def default_steps(catalogue: Catalogue, settings: Settings) -> list[str]:
     return list(settings.steps) or own or ["all"]
 
 
-def select_trials(names: Sequence[str], settings: Settings, repeats: int = 1) -> list[Trial]:
+def select_trials(names: Sequence[str], settings: Settings, repeats: int = 1) -> list[CaseTest]:
     """Ordered so that neighbours share a worker."""
     catalogue = Catalogue.open(settings.toolkit_folders, settings.base)
     steps = catalogue.steps_named(names or default_steps(catalogue, settings))
@@ -59,7 +60,7 @@ def select_trials(names: Sequence[str], settings: Settings, repeats: int = 1) ->
         raise UsageError(f"that makes {len(pairs) * repeats:,} tests, over the limit of {MOST_TRIALS:,}")
     toolkits = list(dict.fromkeys(step.toolkit.name for step in steps))
     pairs.sort(key=lambda pair: (toolkits.index(pair[0].toolkit.name), pair[2] or ""))
-    return [Trial(*pair, repeat) for pair in pairs for repeat in range(repeats)]
+    return [CaseTest(*pair, repeat) for pair in pairs for repeat in range(repeats)]
 
 
 def applies(case: Case, step: Step) -> bool:
@@ -86,7 +87,7 @@ def check_case(case: Case, step: Step) -> None:
 
 def _check_step_exists(case: Case, catalogue: Catalogue) -> None:
     # A case never brings a file's code into a run: only naming the step on the command line does.
-    if case.step and not is_loose(case.step):
+    if case.step and not is_file_step(case.step):
         try:
             catalogue.step(case.step)
         except UsageError as error:
@@ -109,3 +110,36 @@ def _releases(step: Step, case: Case, settings: Settings) -> Iterator[str | None
     replaced = settings.python or settings.image or settings.requirements
     for name in sorted(names, key=lambda name: name != default)[: 1 if replaced else None]:
         yield None if name == default else name
+
+
+# A cut moves to the edge of a toolkit when that changes a shard by no more than this share.
+LEEWAY = 0.1
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int  # from 1
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text.strip())
+        if not found or not 1 <= int(found[1]) <= int(found[2]):
+            raise UsageError(f"--shard: {text!r} is no shard; write I/N with I from 1 to N, such as 2/4")
+        return cls(int(found[1]), int(found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+    def span(self, groups: Sequence[Hashable]) -> range:
+        """This shard's positions in a run whose tests belong to `groups`, which are costly to split."""
+        return range(self._cut(groups, self.index - 1), self._cut(groups, self.index))
+
+    def _cut(self, groups: Sequence[Hashable], number: int) -> int:
+        even = -(-len(groups) * number // self.count)
+        reach = int(LEEWAY * len(groups) / self.count)
+        near = (
+            range(max(1, even - reach), min(len(groups), even + reach + 1)) if 0 < number < self.count else ()
+        )
+        edges = [at for at in near if groups[at - 1] != groups[at]]
+        return min(edges, key=lambda at: abs(at - even), default=even)

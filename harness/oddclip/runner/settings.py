@@ -1,34 +1,315 @@
-"""How to run: what the shared flags and [tool.oddclip] say."""
+"""How to run. Each setting is declared once, for the command line, pytest, pyproject.toml and Python."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Any
 
-from oddclip.files.tables import Scalar
+from oddclip.errors import UsageError, located, suggest
+from oddclip.files.paths import at_home
+from oddclip.files.tables import Scalar, Table, read_table
+from oddclip.files.text import read_text
+from oddclip.units import format_size, parse_count, parse_size, parse_time
+
+MOST_SEED = (1 << 32) - 1
+# From a flag's text, and the folder that a relative path starts from, to its value. Raises UsageError.
+Parse = Callable[[str, Path], Any]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How a setting is spelt, explained and read."""
+
+    name: str
+    metavar: str | None  # None for a switch
+    help: str
+    parse: Parse = lambda text, _: text
+    show: Callable[[Any], str] = str  # the inverse of `parse`
+    repeats: bool = False
+    short: str | None = None
+    # Who honours it. "step": whatever runs a step. Any other is taken only by commands that ask for it.
+    group: str = "step"
+    dest: str = ""
+
+    @property
+    def field(self) -> str:
+        """Its name in Settings, and among parsed arguments."""
+        return self.dest or self.name.replace("-", "_")
+
+    def read(self, value: object, base: Path, place: str) -> Any:
+        with located(place):
+            return self.parse(str(value), base)
+
+
+def _one_of(*choices: str) -> Parse:
+    def parse(text: str, _: Path) -> str:
+        if text not in choices:
+            raise UsageError(f"{text!r} is unknown; choose from {', '.join(choices)}")
+        return text
+
+    return parse
+
+
+def _count(least: int, most: int) -> Parse:
+    return lambda text, _: parse_count(text, least, most)
+
+
+def _time_limit(text: str, _: Path) -> float:
+    if not 0 < (seconds := parse_time(text)) < 1e6:
+        raise UsageError(f"{text!r} is no time limit; give one above 0 and under 11 days, such as 60 or 2m")
+    return seconds
+
+
+def _memory_limit(text: str, _: Path) -> int:
+    if (size := parse_size(text)) < 1 << 20:
+        raise UsageError(f"{text!r} is no memory limit; give a size with its unit, such as 512M or 4G")
+    return size
+
+
+def _alphabet(text: str, _: Path) -> str:
+    if not text.strip():
+        raise UsageError("is empty; list the letters that the step's tokenizer knows")
+    return text
+
+
+def _path(text: str, base: Path) -> Path:
+    return base / at_home(text)
+
+
+def _program(text: str, base: Path) -> str:
+    return str(_path(text, base)) if "/" in text else text
+
+
+def _requirement(text: str, base: Path) -> str:
+    return str(_path(text, base)) if text.startswith((".", "~")) else text
+
+
+def _show_path(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def _option(text: str, _: Path) -> tuple[str, Scalar]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise UsageError(f"{text!r} is no option; write KEY=VALUE, such as precision=bf16")
+    return key, read_scalar(value)
+
+
+def read_scalar(text: str) -> Scalar:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.fullmatch(r"-?(0|[1-9]\d{0,30})", text):
+        return int(text)
+    if re.fullmatch(r"-?(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?", text) and math.isfinite(float(text)):
+        return float(text)
+    return text
+
+
+def show_scalar(value: Scalar) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _setting(default: Any, *flag: Any, **more: Any) -> Any:
+    metadata = {"flag": Flag(*flag, **more)}
+    if isinstance(default, dict):
+        return field(default_factory=dict, hash=False, metadata=metadata)
+    return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True)
 class Settings:
-    runtime: str = "local"
-    device: str = "cpu"
-    python: str | None = None
-    image: str | None = None
-    requirements: tuple[str, ...] = ()  # --with
-    release: str | None = None  # a locked release other than the step's default
-    isolation: str = "fork"
-    timeout: float | None = None
-    memory: int | None = None
-    seed: int = 0
-    options: Mapping[str, Scalar] = field(default_factory=dict, hash=False)
-    alphabet: str | None = None
-    strict: bool = False
-    network: bool = False  # for a container
+    """What the shared flags and [tool.oddclip] say. New fields go last: callers may give them by position."""
 
-    toolkit_folders: tuple[Path, ...] = ()
-    case_paths: tuple[Path, ...] = ()
+    runtime: str = _setting(
+        "local", "runtime", "local|docker", "where steps run (local)", _one_of("local", "docker")
+    )
+    device: str = _setting("cpu", "device", "cpu|cuda", "what steps train on (cpu)", _one_of("cpu", "cuda"))
+    python: str | None = _setting(
+        None, "python", "PATH", "run in this Python, not in the toolkit's lock", _program
+    )
+    image: str | None = _setting(None, "image", "NAME", "run in this Docker image, unchanged")
+    requirements: tuple[str, ...] = _setting(
+        (), "with", "REQUIREMENT", "a release, git URL or checkout", _requirement, repeats=True
+    )
+    release: str | None = _setting(None, "release", "NAME", "another of the toolkit's locked releases")
+    isolation: str = _setting(
+        "fork", "isolation", "fork|process", "a fork or a fresh process for each case (fork)",
+        _one_of("fork", "process"),
+    )  # fmt: skip
+    timeout: float | None = _setting(
+        None, "timeout", "TIME", "the time limit of one case (120 s, or the step's own)", _time_limit,
+        "{:g}".format,
+    )  # fmt: skip
+    memory: int | None = _setting(
+        None, "memory", "SIZE", "the memory limit of one case, such as 4G", _memory_limit, format_size
+    )
+    seed: int = _setting(0, "seed", "N", "seeds the clips and the step (0)", _count(0, MOST_SEED))
+    options: Mapping[str, Scalar] = _setting(
+        {}, "option", "KEY=VALUE", "an option of the step", _option, repeats=True, short="-o"
+    )
+    alphabet: str | None = _setting(
+        None, "alphabet", "LETTERS", "the letters of made-up transcripts (a to z)", _alphabet
+    )
+    strict: bool = _setting(False, "strict", None, "a validation error must name the clip", group="strict")
+    network: bool = _setting(False, "network", None, "let the container reach the network")
+    toolkit_folders: tuple[Path, ...] = _setting(
+        (), "toolkits", "FOLDER", "a toolkit of your own, or a folder of them", _path, _show_path, True
+    )
+    case_paths: tuple[Path, ...] = _setting(
+        (), "cases", "PATH", "a case file of your own, or a folder of them", _path, repeats=True,
+        group="cases",
+    )  # fmt: skip
     installs: Mapping[str, str] = field(default_factory=dict, hash=False)
-    known: Path | None = None
+    known: Path | None = _setting(
+        None, "known", "PATH", "your own file of known failures, on top of the toolkits'", _path,
+        group="known",
+    )  # fmt: skip
     steps: tuple[str, ...] = ()  # what `oddclip run` runs when it is given no names
     base: Path = field(default_factory=Path.cwd)  # the folder of the user's own steps
-
     worker: int = 0  # this one's number among parallel workers, which picks its GPU
+    no_known: bool = _setting(False, "no-known", None, "ignore all known failures", group="known")
+    workers: int | None = _setting(
+        None, "workers", "N", "runs at a time (one for each core; one on a GPU)", _count(1, 256),
+        short="-n", group="workers",
+    )  # fmt: skip
+    force: bool = _setting(False, "force", None, "replace files that oddclip did not write", group="force")
+
+
+FLAGS = tuple(replace(each.metadata["flag"], dest=each.name) for each in fields(Settings) if each.metadata)
+# A project cannot agree to lose files once and for all, and its options are a table.
+_PROJECT_FLAGS = [flag for flag in FLAGS if flag.field not in ("force", "options")]
+
+# Those of a run of cases, as opposed to one batch. They are no part of Settings.
+OUTPUT_FLAGS = (
+    Flag("results", "PATH", "write the results as JSON"),
+    Flag("html", "PATH", "write the results as one self-contained page"),
+    Flag("github", None, "write a job summary and annotations for GitHub Actions"),
+    Flag("against", "RESULTS", "fail where a case that trained in these results no longer does"),
+)
+RUN_FLAGS = (
+    Flag("record", None, "merge what ran into the known failures"),
+    Flag("shard", "I/N", "run only this part of the cases, for a CI matrix"),
+    Flag("repeat", "N", "run each case N times, with another seed each time"),
+    *OUTPUT_FLAGS,
+)
+
+
+def load_settings(given: Mapping[str, Any], folder: Path, prefix: str = "--") -> Settings:
+    """Lays `given` over the [tool.oddclip] of the nearest pyproject.toml from `folder` upward.
+
+    `given` holds values by field, as the command line's text or as Python has them. Other keys, None and
+    False are passed over. A wrong value raises UsageError, which names its flag with `prefix`.
+    """
+    table = _project_table(folder)
+    values = _from_project(table) if table else {}
+    for flag in FLAGS:
+        value = given.get(flag.field)
+        if value is None or value is False:
+            continue
+        place = flag.short if flag.short and prefix == "--" else prefix + flag.name
+        several = value if isinstance(value, list | tuple) else [value]
+        if flag.metavar is None:
+            values[flag.field] = bool(value)
+        elif not flag.repeats:
+            values[flag.field] = flag.read(value, folder, place)
+        elif flag.field == "options":
+            pairs = (
+                value.items()
+                if isinstance(value, Mapping)
+                else [flag.read(t, folder, place) for t in several]
+            )
+            values["options"] = values.get("options", {}) | checked_options(dict(pairs))
+        else:
+            earlier = () if flag.field == "requirements" else values.get(flag.field, ())
+            values[flag.field] = (*earlier, *(flag.read(each, folder, place) for each in several))
+    return _reconcile(Settings(**values, base=folder), given, runtime_named="runtime" in values)
+
+
+def by_field(named: Mapping[str, Any]) -> dict[str, Any]:
+    """Python's keyword arguments for `load_settings`. A setting goes by its flag's name or its field's."""
+    names = {name: flag.field for flag in FLAGS for name in (flag.name.replace("-", "_"), flag.field)}
+    names["with_"] = names["with"]
+    for name in named:
+        if name not in names:
+            raise UsageError(f"there is no setting {name!r}; {suggest(name, names)}")
+    return {names[name]: value for name, value in named.items()}
+
+
+def checked_options(options: Mapping[str, Any]) -> dict[str, Scalar]:
+    for name, value in options.items():
+        if not isinstance(value, Scalar):
+            raise UsageError(f"options: {name} is {value!r:.60}; give a str, an int, a float or a bool")
+    return dict(options)
+
+
+def flags_to_repeat(settings: Settings, options: Mapping[str, Scalar], release: str | None) -> list[str]:
+    """Every flag that decides what runs or how it is judged, where it differs from its default."""
+    settings = replace(settings, release=release, runtime="local" if settings.image else settings.runtime)
+    words = []
+    for flag in FLAGS:
+        value = getattr(settings, flag.field)
+        if flag.field == "options":
+            words += option_flags(options)
+        elif flag.group not in ("step", "strict") or value == getattr(Settings, flag.field):
+            continue
+        elif flag.metavar is None:
+            words.append(f"--{flag.name}")
+        else:
+            for each in value if flag.repeats else [value]:
+                words += [f"--{flag.name}", flag.show(each)]
+    return words
+
+
+def option_flags(options: Mapping[str, Scalar]) -> list[str]:
+    return [part for name, value in options.items() for part in ("-o", f"{name}={show_scalar(value)}")]
+
+
+def project_file(folder: Path) -> Path | None:
+    candidates = (each / "pyproject.toml" for each in (folder, *folder.parents))
+    return next((path for path in candidates if os.path.isfile(path)), None)
+
+
+def _reconcile(settings: Settings, given: Mapping[str, Any], *, runtime_named: bool) -> Settings:
+    """An image implies Docker, and a flag wins over the project's word on the same matter."""
+    if given.get("runtime") == "local" and not given.get("image"):
+        settings = replace(settings, image=None)
+    if settings.image and (not runtime_named or (given.get("image") and not given.get("runtime"))):
+        settings = replace(settings, runtime="docker")
+    if settings.image and settings.runtime == "local":
+        raise UsageError("--image runs in Docker, and --runtime is local; leave one of them out")
+    return settings
+
+
+def _project_table(folder: Path) -> Table | None:
+    path = project_file(folder)
+    # A project that does not mention oddclip is none of its business, even if its file is broken.
+    if path is None or "oddclip" not in read_text(path):
+        return None
+    return read_table(path).table("tool").table("oddclip")
+
+
+def _from_project(table: Table) -> dict[str, Any]:
+    table.allow(*(flag.name for flag in _PROJECT_FLAGS), "options", "installs", "steps")
+    base = table.path.parent
+    values = {flag.field: _value(table, flag) for flag in _PROJECT_FLAGS if flag.name in table.values}
+    installs = table.table("installs")
+    return values | {
+        "options": table.scalars("options"),
+        "installs": {key: str(base / at_home(installs.require(key, str))) for key in installs.values},
+        "steps": tuple(str(base / name) if ":" in name else name for name in table.strings("steps")),
+    }
+
+
+def _value(table: Table, flag: Flag) -> Any:
+    place = f"{table.path}: {table.place}.{flag.name}"
+    if flag.metavar is None:
+        return table.require(flag.name, bool)
+    if flag.repeats:
+        return tuple(flag.read(each, table.path.parent, place) for each in table.strings(flag.name))
+    value = table.values[flag.name]
+    if isinstance(value, bool | list | dict):
+        table.fail(flag.name, f"found {value!r:.60}; write one {flag.metavar}")
+    return flag.read(value, table.path.parent, place)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from oddclip.environments import store
 from oddclip.environments.installer import Progress
-from oddclip.files.places import cache_folder
+from oddclip.files.paths import cache_folder
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oddclip.environments.prepare import Environment, prepare_environment
+from oddclip.environments.environment import Environment, prepare_environment
 from oddclip.errors import HarnessError
 from oddclip.runtimes.runtime import WORKER_FOLDER, Ending, Launch, Runtime, Target
 

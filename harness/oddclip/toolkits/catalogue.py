@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from oddclip.errors import UsageError, suggest
-from oddclip.files.places import bundled
+from oddclip.files.paths import bundled
+from oddclip.toolkits.file_steps import file_step, is_file_step
 from oddclip.toolkits.load import load_toolkit
-from oddclip.toolkits.loose import is_loose, loose_step
 from oddclip.toolkits.toolkit import Release, Step, Toolkit
 
 
@@ -41,8 +41,8 @@ class Catalogue:
         return self._load(name)[0]
 
     def step(self, name: str) -> Step:
-        if is_loose(name):
-            return loose_step(name, self._base)
+        if is_file_step(name):
+            return file_step(name, self._base)
         toolkit = name.partition("/")[0]
         steps = {step.id: step for step in self._load(toolkit)[1]} if toolkit in self.folders else self.steps
         if name == toolkit and toolkit in self.folders:
@@ -57,7 +57,7 @@ class Catalogue:
         for name in names:
             if name == "all":
                 chosen += self.steps.values()
-            elif "/" in name.rstrip("/") or is_loose(name):
+            elif "/" in name.rstrip("/") or is_file_step(name):
                 chosen.append(self.step(name))
             else:
                 chosen += self._load(name.rstrip("/"))[1]

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from oddclip.cases.case import ASPECTS
-from oddclip.clips.clip import DEFAULT_ALPHABET, Clip
+from oddclip.clips.clip import DEFAULT_ALPHABET, ClipSpec
 from oddclip.clips.spec import parse_clips
 from oddclip.errors import UsageError
 from oddclip.files.tables import Table, read_table
@@ -93,7 +93,7 @@ def _install(table: Table) -> Install:
     return Install(*(table.require(key, str) for key in ("variable", "what", "instructions")))
 
 
-def _control(table: Table) -> tuple[Clip, ...]:
+def _control(table: Table) -> tuple[ClipSpec, ...]:
     specs = table.strings("control")
     try:
         return parse_clips(specs, table.path.parent) if specs else DEFAULT_CONTROL

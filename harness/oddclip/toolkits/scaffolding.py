@@ -6,9 +6,9 @@ from pathlib import Path
 import tomlkit
 
 from oddclip.errors import UsageError
-from oddclip.files.atomic import write_text
 from oddclip.files.tables import read_table
 from oddclip.files.text import guess_encoding
+from oddclip.files.writing import write_text
 from oddclip.toolkits.load import NAME
 
 TEMPLATES = [Path(__file__).parent / "scaffold" / name for name in ("steps.py", "toolkit.toml")]

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from oddclip.clips.clip import DEFAULT_ALPHABET, Clip, Recipe
+from oddclip.clips.clip import DEFAULT_ALPHABET, ClipSpec, SyntheticClip
 from oddclip.files.tables import Scalar
 
-DEFAULT_CONTROL = (Recipe(samples=48000),) * 4
+DEFAULT_CONTROL = (SyntheticClip(samples=48000),) * 4
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Step:
     trusted_options: tuple[str, ...] = ()
     ignores: tuple[str, ...] = ()
     alphabet: str = DEFAULT_ALPHABET
-    control: tuple[Clip, ...] = DEFAULT_CONTROL
+    control: tuple[ClipSpec, ...] = DEFAULT_CONTROL
     smallest_batch: int = 1
     data_path_only: tuple[str, ...] = ()  # devices on which loss and gradients mean nothing
     timeout: float | None = None

@@ -15,8 +15,8 @@ from oddclip.check.survey.audio import TOLERANCE_SECONDS
 from oddclip.check.survey.chunk import Array
 from oddclip.check.survey.kind import ODD, UNREADABLE
 from oddclip.check.survey.survey import Survey
-from oddclip.clips.length import describe_length
 from oddclip.judge.verdict import Verdict
+from oddclip.units import describe_length
 
 LISTS = ("failing", "undecided", "unchecked", "warnings")
 BATCHES = {ALONE: "alone", BESIDE: "beside a healthy clip"}

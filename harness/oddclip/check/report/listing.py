@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from oddclip.check.report.findings import LISTS
-from oddclip.files.atomic import replacing
+from oddclip.files.writing import replacing
 
 _COLUMNS = ("id", "path", "line", "verdict", "cause", "basis", "batch", "seconds", "reason")
 

@@ -9,13 +9,13 @@ from oddclip.check.pace import counted, describe_seconds, paced
 from oddclip.check.search.recordings import recording_of
 from oddclip.check.survey.kind import Kind
 from oddclip.check.survey.survey import Survey
-from oddclip.clips.clip import Clip, Recipe, Recording
+from oddclip.clips.clip import ClipSpec, Recording, SyntheticClip
 from oddclip.errors import HarnessError, UnavailableError, UsageError
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.result import Result
 from oddclip.toolkits.toolkit import Step
 
-RunBatch = Callable[[Sequence[Clip]], Result]
+RunBatch = Callable[[Sequence[ClipSpec]], Result]
 
 ALONE, BESIDE = "alone", "beside"
 BOTH = (ALONE, BESIDE)
@@ -76,7 +76,7 @@ class Bench:
         self.interrupted: list[int] = []
         # The first clip that trains alone. A real one, since the data's own rate may not be the control's.
         self.healthy: Recording | None = None
-        self.healthy_kind = Kind(Recipe.rate, 1)
+        self.healthy_kind = Kind(SyntheticClip.rate, 1)
         self.healthy_seconds = 3.0
         self._run = run
         self._calibration = calibration
@@ -106,11 +106,11 @@ class Bench:
             self._without_text[index] = self._arrange(lambda: clip, BOTH, {}, index, as_it_is=False)
         return self._without_text[index]
 
-    def experiment(self, clip: Clip, batches: Sequence[str] = BOTH) -> Outcome | None:
+    def experiment(self, clip: ClipSpec, batches: Sequence[str] = BOTH) -> Outcome | None:
         """Runs a clip that is not in the data set."""
         return self._arrange(lambda: clip, batches, {}, None, as_it_is=False)
 
-    def together(self, clips: Sequence[Clip]) -> Outcome | None:
+    def together(self, clips: Sequence[ClipSpec]) -> Outcome | None:
         size = max(len(clips), self._calibration.smallest_batch)
         return self._batch([clips[place % len(clips)] for place in range(size)], ALONE)
 
@@ -122,7 +122,7 @@ class Bench:
 
     def _arrange(
         self,
-        make: Callable[[], Clip],
+        make: Callable[[], ClipSpec],
         batches: Sequence[str],
         known: dict[str, Outcome | None],
         index: int | None,
@@ -152,12 +152,12 @@ class Bench:
             return beside
         return alone
 
-    def _adopt(self, index: int, clip: Clip) -> None:
+    def _adopt(self, index: int, clip: ClipSpec) -> None:
         if (kind := self.survey.kind(index)).rate:
             self.healthy = replace(self.recording(index, "healthy"), text=clip.text, chars=clip.chars)
             self.healthy_kind, self.healthy_seconds = kind, float(self.survey.seconds[index])
 
-    def _batch(self, clips: Sequence[Clip], batch: str) -> Outcome | None:
+    def _batch(self, clips: Sequence[ClipSpec], batch: str) -> Outcome | None:
         done = self.runs - self._calibration.runs
         if self.seconds + (self.seconds / done if done else self._calibration.seconds) > self._budget:
             raise OutOfTimeError

@@ -9,7 +9,7 @@ from oddclip.check.search.ledger import Finding, Ledger, Pool
 from oddclip.check.survey.chunk import Array
 from oddclip.check.survey.kind import Kind
 from oddclip.check.survey.survey import Survey
-from oddclip.clips.clip import Recipe
+from oddclip.clips.clip import SyntheticClip
 
 # Where in a kind's range of lengths to look for a clip that trains.
 _QUANTILES = (0.5, 0.85, 0.15, 1.0, 0.0)
@@ -85,7 +85,7 @@ def _blame(bench: Bench, kind: Kind, probes: list[int]) -> tuple[str, str]:
     if too_short or seconds.min() > bench.healthy_seconds:
         nearest = probes[int(seconds.argmax() if too_short else seconds.argmin())]
         samples = round(float(bench.survey.seconds[nearest]) * healthy.rate)
-        usual = Recipe(samples, rate=healthy.rate, channels=healthy.channels, chars=1)
+        usual = SyntheticClip(samples, rate=healthy.rate, channels=healthy.channels, chars=1)
         if bench.experiment(usual) == bench.failures[nearest]:
             return "too-short" if too_short else "too-long", kind.sound
     if kind.rate != healthy.rate:

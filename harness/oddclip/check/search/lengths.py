@@ -10,7 +10,7 @@ import numpy as np
 from oddclip.check.search.bench import BOTH, Bench, Outcome
 from oddclip.check.search.kinds import audio_is_at_fault
 from oddclip.check.search.ledger import Finding, Ledger, Limit, Pool
-from oddclip.clips.clip import Recipe
+from oddclip.clips.clip import SyntheticClip
 from oddclip.judge.verdict import Verdict
 
 _MOST_STRETCHES = 3  # with more, length is not what tells the clips apart
@@ -110,7 +110,7 @@ def sharpen_limits(bench: Bench, ledger: Ledger, pool: Pool) -> None:
 
 
 def _length_fails(bench: Bench, pool: Pool, samples: int, batches: Sequence[str]) -> bool:
-    clip = Recipe(samples, rate=pool.kind.rate, channels=pool.kind.channels)
+    clip = SyntheticClip(samples, rate=pool.kind.rate, channels=pool.kind.channels)
     return bench.experiment(replace(clip, chars=1) if samples < clip.rate else clip, batches) is not None
 
 

@@ -16,8 +16,7 @@ from collections.abc import Sequence
 from packaging.version import InvalidVersion, Version
 
 from oddclip.cli.output import print_json, progress
-from oddclip.cli.shared import add_shared_flags, settings_from
-from oddclip.cli.subject import add_subject, subject_from
+from oddclip.cli.shared import add_shared_flags, add_subject, session_from, settings_from
 from oddclip.errors import UsageError
 from oddclip.search.bisect.answer import bisection_json, describe_bisection
 from oddclip.search.bisect.releases import Candidate, candidates_for, package_of
@@ -31,12 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", dest="newest", metavar="VERSION", help="the newest release to try")
     parser.add_argument("--package", metavar="NAME", help="the package to vary (the toolkit's own)")
     parser.add_argument("--signature", action="store_true", help="count another signature as a change too")
-    add_shared_flags(parser)
+    add_shared_flags(parser, "strict", "known", "cases", "force")
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
-    step, case = subject_from(arguments, settings)
+    step, case = session_from(arguments)._subject(
+        arguments.subject, arguments.clips, None if arguments.seed is None else settings.seed
+    )
     package = package_of(step, arguments.package)
     oldest, newest = _version("--from", arguments.oldest), _version("--to", arguments.newest)
     own = release_named(step, next(iter(case.releases), None))

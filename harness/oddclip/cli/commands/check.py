@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-j", "--jobs", metavar="N", type=int, help="processes that read audio (one for each core, up to 8)")
     for role in _ROLES:
         add(f"--{role}-column", metavar="NAME", help=f"the {role} column, if its name is not a usual one")
-    add_shared_flags(parser)
+    add_shared_flags(parser, "strict", "known", "cases", "force")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -49,11 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
     from oddclip.check.report.text import render_check
     from oddclip.datasets.dataset import Hints
     from oddclip.datasets.recognition import guard_copy, guard_inputs, open_dataset
-    from oddclip.files.atomic import write_text
-    from oddclip.files.outputs import check_outputs
+    from oddclip.files.writing import check_outputs, write_text
+    from oddclip.released.adapters import Runner
     from oddclip.reports.pages.check import check_page
-    from oddclip.runner.runner import Runner
-    from oddclip.runner.shards import Shard
+    from oddclip.runner.selection import Shard
     from oddclip.toolkits.catalogue import Catalogue
 
     settings = settings_from(arguments)

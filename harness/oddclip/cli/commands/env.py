@@ -17,7 +17,7 @@ from typing import Any
 from oddclip.cli.output import print_json, progress
 from oddclip.cli.shared import add_shared_flags, settings_from
 from oddclip.environments.build import write_lock
-from oddclip.environments.prepare import prepare_environment
+from oddclip.environments.environment import prepare_environment
 from oddclip.errors import HarnessError, UsageError, suggest
 from oddclip.runner.settings import Settings
 from oddclip.runtimes import inventory

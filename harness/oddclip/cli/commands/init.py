@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from oddclip.cli.output import print_json
-from oddclip.runner.configuration import project_file
+from oddclip.runner.settings import project_file
 from oddclip.toolkits.scaffolding import scaffold
 
 

@@ -11,9 +11,9 @@ from oddclip.cases.case import Case
 from oddclip.cli.output import print_json
 from oddclip.cli.shared import add_shared_flags, settings_from
 from oddclip.clips.spec import format_clips
-from oddclip.judge.explanation import printable
-from oddclip.runner.flags import show_scalar
+from oddclip.runner.explanation import printable
 from oddclip.runner.selection import all_cases, applies
+from oddclip.runner.settings import show_scalar
 from oddclip.toolkits.catalogue import Catalogue
 from oddclip.toolkits.toolkit import Step
 

@@ -18,7 +18,7 @@ from oddclip.reports.merging import merge_runs
 from oddclip.reports.outputs import Outputs
 from oddclip.reports.results_file import read_object, run_object
 from oddclip.reports.summary import summarize
-from oddclip.runner.flags import OUTPUT_FLAGS
+from oddclip.runner.settings import OUTPUT_FLAGS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _merge_checks(arguments: argparse.Namespace, files: dict[Path, dict[str, Any]], outputs: Outputs) -> int:
     from oddclip.check.report import listing, merge, summary, text
-    from oddclip.files.atomic import write_text
+    from oddclip.files.writing import write_text
     from oddclip.reports.pages.check import check_page
 
     if outputs.github or arguments.against:

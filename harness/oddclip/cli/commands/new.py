@@ -19,23 +19,22 @@ from typing import Any
 
 from oddclip.cases.write import save_case
 from oddclip.cli.output import print_json, progress
-from oddclip.cli.searching import INTERRUPTED_STATUS, add_workers_flag, open_pool, whole_number
-from oddclip.cli.shared import add_shared_flags, settings_from
+from oddclip.cli.shared import INTERRUPTED_STATUS, add_shared_flags, session_from, settings_from, whole_number
 from oddclip.clips.spec import format_clips
 from oddclip.errors import UsageError
-from oddclip.files.places import bundled
-from oddclip.judge.explanation import printable
-from oddclip.known.store import KnownFailures
-from oddclip.known.suspects import rank_steps
-from oddclip.known.triage import triage
+from oddclip.files.paths import bundled
+from oddclip.known.failures import KnownFailures
+from oddclip.runner.explanation import printable
 from oddclip.runner.options import check_options, takes
 from oddclip.runner.selection import all_cases
 from oddclip.runner.settings import Settings
-from oddclip.search.drafting.draft import Draft, Findings, Inquiry, investigate, write_up
-from oddclip.search.drafting.saving import check_free, free_id
-from oddclip.search.drafting.source import read_source
 from oddclip.toolkits.catalogue import Catalogue
-from oddclip.toolkits.loose import is_loose
+from oddclip.toolkits.file_steps import is_file_step
+from oddclip.triaging.draft import Draft, Findings, Inquiry, investigate, write_up
+from oddclip.triaging.ranking import rank_steps
+from oddclip.triaging.saving import check_free, free_id
+from oddclip.triaging.source import read_source
+from oddclip.triaging.triage import triage
 
 MOST_STEPS = 3
 
@@ -58,15 +57,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="for each step's search (60)",
     )
-    add_workers_flag(parser)
-    add_shared_flags(parser)
+    add_shared_flags(parser, "workers", "strict", "known", "cases", "force")
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.out:
         check_free(arguments.out)
     inquiry = _inquiry(arguments)
-    with open_pool(arguments, inquiry.settings) as pool:
+    with session_from(arguments).pool as pool:
         findings = investigate(pool, inquiry, arguments.budget, progress)
     path, name = _destination(arguments.out, inquiry, findings)
     draft = write_up(inquiry, findings, path, name)
@@ -84,7 +82,7 @@ def _inquiry(arguments: argparse.Namespace) -> Inquiry:
     settings = settings_from(arguments)
     catalogue = Catalogue.open(settings.toolkit_folders, settings.base)
     named = catalogue.steps_named(arguments.step)
-    own = catalogue.steps_named(name for name in settings.steps if is_loose(name))
+    own = catalogue.steps_named(name for name in settings.steps if is_file_step(name))
     steps = list({step.id: step for step in (*named, *own, *catalogue.steps.values())}.values())
     cases = all_cases(settings)
     source = read_source(arguments.source, arguments.url)

@@ -12,15 +12,14 @@ import argparse
 from pathlib import Path
 
 from oddclip.cli.output import exit_status, print_json, progress
-from oddclip.cli.shared import add_shared_flags, settings_from
-from oddclip.cli.subject import add_subject, subject_from
+from oddclip.cli.shared import add_shared_flags, add_subject, session_from, settings_from
 from oddclip.clips.clip import Recording
 from oddclip.errors import UsageError
-from oddclip.files.places import at_home
-from oddclip.judge.explanation import explain, printable
+from oddclip.files.paths import at_home
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.repro.folder import Finding, Written, check_free, write_repro
-from oddclip.runner.runner import Runner
+from oddclip.released.adapters import Runner
+from oddclip.repro.folder import Finding, Written, check_free, write_repro
+from oddclip.runner.explanation import explain, printable
 from oddclip.toolkits.catalogue import release_named
 
 MOST_FILES_SHOWN = 12
@@ -29,12 +28,14 @@ MOST_FILES_SHOWN = 12
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_subject(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new or empty folder")
-    add_shared_flags(parser)
+    add_shared_flags(parser, "strict", "known", "cases", "force")
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
-    step, case = subject_from(arguments, settings)
+    step, case = session_from(arguments)._subject(
+        arguments.subject, arguments.clips, None if arguments.seed is None else settings.seed
+    )
     folder = at_home(arguments.out)
     check_free(folder)
     release = release_named(step, next(iter(case.releases), None))

@@ -18,11 +18,11 @@ import pytest
 from oddclip.cli.output import exit_status, print_json, progress
 from oddclip.cli.shared import add_flags, add_shared_flags, settings_from
 from oddclip.errors import HarnessError, UsageError
-from oddclip.files.places import cache_folder
+from oddclip.files.paths import cache_folder
 from oddclip.plugin.activation import REQUEST
 from oddclip.plugin.conclusion import Conclusion
 from oddclip.plugin.request import Request, read_request
-from oddclip.runner.flags import FLAGS, RUN_FLAGS
+from oddclip.runner.settings import FLAGS, RUN_FLAGS
 from oddclip.runtimes.gpus import gpu_for
 
 
@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("-v", "--verbose", action="count", default=0, help="a line for each test; tracebacks")
     group.add_argument("-q", "--quiet", action="count", default=0, help="less progress")
     add_flags(parser.add_argument_group("results"), RUN_FLAGS)
-    add_shared_flags(parser)
+    add_shared_flags(parser, "strict", "known", "cases", "force")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -116,7 +116,7 @@ def _pytest_arguments(arguments: argparse.Namespace) -> list[str]:
     words += ["-p", "no:logging", "-p", "no:faulthandler", "-p", "no:tmpdir"]
     words += [f"--oddclip={name}" for name in arguments.names]
     for flag in (*FLAGS, *RUN_FLAGS):
-        value = getattr(arguments, flag.field)
+        value = getattr(arguments, flag.field, None)
         if value is True:
             words.append(f"--oddclip-{flag.name}")
         elif value:

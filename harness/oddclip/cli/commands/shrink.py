@@ -11,13 +11,12 @@ import argparse
 from typing import Any
 
 from oddclip.cli.output import exit_status, print_json, progress
-from oddclip.cli.searching import INTERRUPTED_STATUS, add_workers_flag, open_pool, whole_number
-from oddclip.cli.shared import add_shared_flags, settings_from
-from oddclip.clips.clip import Clip, Recording
+from oddclip.cli.shared import INTERRUPTED_STATUS, add_shared_flags, session_from, settings_from, whole_number
+from oddclip.clips.clip import ClipSpec, Recording
 from oddclip.clips.spec import format_clips, parse_clips
-from oddclip.judge.explanation import explain
 from oddclip.judge.verdict import Verdict
-from oddclip.search.pool import Trial
+from oddclip.runner.explanation import explain
+from oddclip.runner.running import Job
 from oddclip.search.shrink.run import (
     DEFAULT_SECONDS,
     INTERMITTENT,
@@ -47,16 +46,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help=f"the time to search for, after the first run ({DEFAULT_SECONDS:g})",
     )
-    add_workers_flag(parser)
-    add_shared_flags(parser)
+    add_shared_flags(parser, "workers", "strict", "known", "cases", "force")
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
     step = Catalogue.open(settings.toolkit_folders).step(arguments.step)
     clips = parse_clips(arguments.clips)
-    with open_pool(arguments, settings) as pool:
-        shrunk = shrink(pool, Trial(step, clips), seconds=arguments.budget, progress=progress)
+    with session_from(arguments).pool as pool:
+        shrunk = shrink(pool, Job(step, clips), seconds=arguments.budget, progress=progress)
         if arguments.json:
             print_json(_to_json(shrunk))
         else:
@@ -84,7 +82,7 @@ def _to_json(shrunk: Shrunk) -> dict[str, Any]:
     }
 
 
-def _describe(original: tuple[Clip, ...], shrunk: Shrunk) -> str:
+def _describe(original: tuple[ClipSpec, ...], shrunk: Shrunk) -> str:
     if shrunk.result.verdict == Verdict.TRAINED:
         return f"{explain(shrunk.result)}\n\nthis batch trains, so there is nothing to shrink"
     lines = [explain(shrunk.result, rerun=True), ""]

@@ -15,11 +15,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from oddclip.cli.output import print_json, progress
-from oddclip.cli.searching import INTERRUPTED_STATUS, add_workers_flag, open_pool, whole_number
-from oddclip.cli.shared import add_shared_flags, settings_from
+from oddclip.cli.shared import INTERRUPTED_STATUS, add_shared_flags, session_from, settings_from, whole_number
 from oddclip.errors import UsageError
-from oddclip.files.atomic import write_text
-from oddclip.files.outputs import check_outputs
+from oddclip.files.writing import check_outputs, write_text
 from oddclip.judge.verdict import Verdict
 from oddclip.reports.pages.sweep import sweep_page
 from oddclip.search.sweep.choosing import BATCHES, choose_range, choose_subject, subject_of
@@ -53,8 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--against", type=Path, metavar="FILE", help="repeat the sweep that --json saved, and compare")
     add("--plot", action="store_true", help="draw the ranges in the terminal")
     add("--html", type=Path, metavar="PATH", help="draw them as one self-contained page")
-    add_workers_flag(parser)
-    add_shared_flags(parser)
+    add_shared_flags(parser, "workers", "strict", "known", "cases", "force")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -63,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     earlier = read_sweep(arguments.against) if arguments.against else None
     request = replace(_request(arguments, step, earlier), seed=settings.seed)
     check_outputs({"--html": arguments.html}, [arguments.against, settings.known])
-    with open_pool(arguments, settings) as pool:
+    with session_from(arguments).pool as pool:
         found = sweep(pool, request, progress)
         comparison = compare(earlier, found.chart) if earlier else None
         _show(arguments, found, comparison)

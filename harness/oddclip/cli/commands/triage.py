@@ -16,13 +16,13 @@ from typing import Any
 
 from oddclip.cli.output import print_json
 from oddclip.cli.shared import add_shared_flags, settings_from
-from oddclip.judge.explanation import printable
-from oddclip.judge.layers import file_name, where_raised
-from oddclip.known.store import KnownFailures
-from oddclip.known.triage import Match, Triage, triage
-from oddclip.outcome.logs.excerpt import read_log
+from oddclip.judge.frames import file_name, where_raised
+from oddclip.known.failures import KnownFailures
+from oddclip.logs.excerpt import read_log
+from oddclip.runner.explanation import printable
 from oddclip.runner.selection import all_cases
 from oddclip.toolkits.catalogue import Catalogue
+from oddclip.triaging.triage import Match, Triage, triage
 
 MOST_STEPS = 4
 MOST_CASES = 5

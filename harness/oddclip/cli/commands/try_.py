@@ -14,22 +14,21 @@ from pathlib import Path
 from oddclip.cli.output import exit_status, print_json, progress
 from oddclip.cli.shared import add_shared_flags, settings_from
 from oddclip.clips.spec import parse_clips
-from oddclip.judge.explanation import explain
-from oddclip.known.store import KnownFailures
-from oddclip.runner.runner import Runner
+from oddclip.known.failures import KnownFailures
+from oddclip.released.adapters import Runner
+from oddclip.runner.explanation import explain
+from oddclip.runner.running import Job
 from oddclip.runner.selection import all_cases
-from oddclip.search.drafting.saving import check_free, save_tried
-from oddclip.search.pool import Trial
 from oddclip.toolkits.catalogue import Catalogue
+from oddclip.triaging.saving import check_free, save_tried
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("step", metavar="STEP", help="toolkit/step, or path/to/file.py:function")
     parser.add_argument("clips", metavar="CLIP", nargs="+", help="the clips of the batch")
     parser.add_argument("-v", "--verbose", action="store_true", help="show the traceback and the log too")
-    parser.add_argument("--no-known", action="store_true", help="do not look the failure up")
     parser.add_argument("--save", type=Path, metavar="FILE", help="also write the batch as a new case file")
-    add_shared_flags(parser)
+    add_shared_flags(parser, "strict", "known", "cases", "force")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -44,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     with Runner(settings, progress) as runner:
         result = known.recognise(step, runner.run(step, clips))
     if arguments.save:
-        saved = save_tried(arguments.save, Trial(step, clips), result, settings, taken)
+        saved = save_tried(arguments.save, Job(step, clips), result, settings, taken)
         progress(f"wrote {arguments.save}" if saved else "no case was saved, since the run showed nothing")
     if arguments.json:
         print_json(result.to_json())

@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from oddclip.judge.explanation import printable, summary_of
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
 from oddclip.reports.groups import group_failures
 from oddclip.reports.pages.frame import MARKS, asset, badge, page
 from oddclip.reports.pages.sounds import Sounds
 from oddclip.reports.summary import tally
+from oddclip.runner.explanation import printable, summary_of
+from oddclip.runner.result import Result
 
 LOG_CHARACTERS = 1200
 _INSTALL_FOLDER = re.compile(r".*/(?:site|dist)-packages/|.*/(?=fixtures/)")

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from oddclip.clips.clip import DEFAULT_ALPHABET, Recipe
-from oddclip.clips.length import is_length
+from oddclip.clips.clip import DEFAULT_ALPHABET, SyntheticClip
 from oddclip.clips.spec import describe_clip, parse_clips
 from oddclip.clips.staging import stage_clips
 from oddclip.errors import UsageError
-from oddclip.judge.result import Result
+from oddclip.runner.result import Result
+from oddclip.units import is_length
 
 MOST_SOUND_BYTES = 4 << 20
 MOST_CLIPS_SHOWN = 8
@@ -47,12 +47,12 @@ class Sounds:
             position += len(recipes) or 1
         return shown
 
-    def _render(self, recipe: Recipe, position: int, seed: int) -> dict[str, Any]:
+    def _render(self, recipe: SyntheticClip, position: int, seed: int) -> dict[str, Any]:
         if recipe.damage and recipe.format != "wav":
             return {}  # a decoder would fail, or complain on stderr
         with tempfile.TemporaryDirectory() as folder:
             # A clip's samples depend on its position in the batch.
-            batch = [*itertools.repeat(Recipe(0), position), recipe]
+            batch = [*itertools.repeat(SyntheticClip(0), position), recipe]
             staged = stage_clips(batch, Path(folder), seed=seed, alphabet=DEFAULT_ALPHABET)
             try:
                 samples, rate = soundfile.read(Path(folder, staged[-1].file), dtype="float32", always_2d=True)
@@ -68,13 +68,13 @@ class Sounds:
         return {"peaks": peaks, "sound": sound if self._room >= 0 else None}
 
 
-def _recipes(spec: str) -> list[Recipe]:
+def _recipes(spec: str) -> list[SyntheticClip]:
     """None for a real file: a page gets passed around, and its owner's audio must not be."""
     try:
         clips = parse_clips([spec]) if is_length(spec.partition(",")[0]) else ()
     except UsageError:
         return []
-    return [clip for clip in clips if isinstance(clip, Recipe)]
+    return [clip for clip in clips if isinstance(clip, SyntheticClip)]
 
 
 def _playable(wave: Any, rate: int) -> str:

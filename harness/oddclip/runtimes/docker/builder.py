@@ -15,7 +15,7 @@ from oddclip.environments.installer import QUIET_INSTALLERS, Installer, Output, 
 from oddclip.environments.mirrors import index_variables, settings_files
 from oddclip.environments.pypi import find_uv
 from oddclip.errors import HarnessError
-from oddclip.files.places import cache_folder
+from oddclip.files.paths import cache_folder
 from oddclip.runtimes.docker.container import Container
 from oddclip.runtimes.docker.engine import Engine, explained
 from oddclip.runtimes.docker.request import builder_request, network_variables

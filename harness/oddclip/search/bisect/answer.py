@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from oddclip.judge.explanation import printable, summary_of
+from oddclip.runner.explanation import printable, summary_of
 from oddclip.search.bisect.search import Bisection, is_tested, why_skipped
 
 

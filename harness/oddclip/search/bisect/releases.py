@@ -11,10 +11,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from oddclip.environments.environment import find_python
 from oddclip.environments.installer import Installer, Progress, hide_passwords
 from oddclip.environments.interpreter import inspect_python
 from oddclip.environments.lock import lock_of, requirements_of
-from oddclip.environments.prepare import find_python
 from oddclip.errors import UsageError
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import release_named

@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from oddclip.cases.case import Case
-from oddclip.judge.explanation import summary_of
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
-from oddclip.runner.runner import Runner
+from oddclip.released.adapters import Runner
+from oddclip.runner.explanation import summary_of
+from oddclip.runner.result import Result
 from oddclip.runner.settings import Settings
 from oddclip.search.bisect.narrowing import change_in, next_to_try
 from oddclip.search.bisect.releases import Candidate

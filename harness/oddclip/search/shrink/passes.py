@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, islice
 
-from oddclip.clips.clip import Clip, Recipe, Recording
-from oddclip.clips.limits import check_clip
+from oddclip.clips.clip import ClipSpec, Recording, SyntheticClip, check_clip
 from oddclip.clips.recordings import measure
 from oddclip.errors import UsageError
 from oddclip.search.shrink.search import Batch, Search
@@ -62,7 +61,7 @@ def _remove_clips_and_nudge(search: Search) -> None:
         for percent in range(97, 20, -3)
         for pair in pairs
         for index, clip in enumerate(pair)
-        if isinstance(clip, Recipe)
+        if isinstance(clip, SyntheticClip)
     )
     search.adopt_first(islice(nudged, _MOST_NUDGES))
 
@@ -76,7 +75,7 @@ def _for_each_clip(search: Search, simplify: Callable[[Search, Sequence[int]], N
         simplify(search, [place])
 
 
-def _with(batch: Batch, places: Sequence[int], clip: Clip) -> Batch:
+def _with(batch: Batch, places: Sequence[int], clip: ClipSpec) -> Batch:
     """The batch with `clip` at those places; or no batch, if no such clip can be made."""
     try:
         check_clip(clip)
@@ -96,16 +95,16 @@ def _remove_oddities(search: Search, places: Sequence[int]) -> None:
         pass
 
 
-def _plainer(clip: Clip) -> Iterator[Clip]:
-    if isinstance(clip, Recipe):
-        yield Recipe(clip.samples)
+def _plainer(clip: ClipSpec) -> Iterator[ClipSpec]:
+    if isinstance(clip, SyntheticClip):
+        yield SyntheticClip(clip.samples)
         yield replace(clip, damage=None)
-        yield replace(clip, signal=Recipe.signal)
-        yield replace(clip, format=Recipe.format)
+        yield replace(clip, signal=SyntheticClip.signal)
+        yield replace(clip, format=SyntheticClip.format)
         yield replace(clip, encoding=None)
         yield from (replace(clip, channels=channels) for channels in (1, 2) if channels < clip.channels)
-        yield replace(clip, rate=Recipe.rate, samples=clip.samples * Recipe.rate // clip.rate)
-        yield replace(clip, rate=Recipe.rate)
+        yield replace(clip, rate=SyntheticClip.rate, samples=clip.samples * SyntheticClip.rate // clip.rate)
+        yield replace(clip, rate=SyntheticClip.rate)
     else:
         yield replace(clip, id=None)
         yield replace(clip, extra={})
@@ -118,12 +117,14 @@ def _plainer(clip: Clip) -> Iterator[Clip]:
 def _shorten_together(search: Search) -> None:
     """Keeps the clips' proportions, on which a failure can hang as much as on their lengths."""
     batch = search.best
-    lengths = {clip.samples for clip in batch if isinstance(clip, Recipe)}
+    lengths = {clip.samples for clip in batch if isinstance(clip, SyntheticClip)}
     if len(lengths) > 1:
         search.minimise(
             100,
             lambda percent: tuple(
-                replace(clip, samples=clip.samples * percent // 100) if isinstance(clip, Recipe) else clip
+                replace(clip, samples=clip.samples * percent // 100)
+                if isinstance(clip, SyntheticClip)
+                else clip
                 for clip in batch
             ),
         )
@@ -131,7 +132,7 @@ def _shorten_together(search: Search) -> None:
 
 def _shorten(search: Search, places: Sequence[int]) -> None:
     batch, clip = search.best, search.best[places[0]]
-    if isinstance(clip, Recipe):
+    if isinstance(clip, SyntheticClip):
         search.minimise(clip.samples, lambda samples: _with(batch, places, replace(clip, samples=samples)))
     elif (extent := measure(clip)).format is not None:
         _cut_recording(search, places, clip, extent.start, extent.samples, extent.rate)

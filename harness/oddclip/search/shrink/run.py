@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from oddclip.clips.clip import Clip, Recipe
+from oddclip.clips.clip import ClipSpec, SyntheticClip
 from oddclip.clips.recordings import measure
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
-from oddclip.search.pool import Pool, Trial, raise_if_it_showed_nothing
+from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
+from oddclip.runner.result import Result
+from oddclip.runner.running import Job
 from oddclip.search.shrink.passes import shrink_fully
 from oddclip.search.shrink.search import Batch, Search
 from oddclip.search.ticker import Ticker
@@ -29,7 +30,7 @@ class Shrunk:
 
 def shrink(
     pool: Pool,
-    trial: Trial,
+    trial: Job,
     *,
     seconds: float = DEFAULT_SECONDS,
     progress: Callable[[str], None] = lambda line: None,
@@ -69,8 +70,8 @@ def shrink(
     return Shrunk(search.best, results[search.best], pool.runs - runs_before, stopped)
 
 
-def samples_of(clip: Clip) -> int:
-    return clip.samples if isinstance(clip, Recipe) else measure(clip).samples
+def samples_of(clip: ClipSpec) -> int:
+    return clip.samples if isinstance(clip, SyntheticClip) else measure(clip).samples
 
 
 def describe_size(clips: Batch) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from oddclip.clips.clip import Clip
+from oddclip.clips.clip import ClipSpec
 
-Batch = tuple[Clip, ...]
+Batch = tuple[ClipSpec, ...]
 # Runs batches side by side, and tells of each whether it fails as the original does.
 Oracle = Callable[[Sequence[Batch]], Sequence[bool]]
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 import soundfile
 
-from oddclip.clips.clip import Recipe, Recording
-from oddclip.clips.limits import DAMAGES, ENCODINGS_OF_FORMAT
+from oddclip.clips.clip import DAMAGES, ENCODINGS_OF_FORMAT, Recording, SyntheticClip
 from oddclip.clips.recordings import Extent, measure, open_audio
 
 _FORMATS = {"FLAC": "flac", "OGG": "ogg", "MP3": "mp3"}
@@ -24,7 +23,7 @@ _ENCODINGS = {
 _MOST_INSPECTED = 1 << 24  # samples over all channels
 
 
-def stand_ins(recording: Recording) -> Iterator[Recipe]:
+def stand_ins(recording: Recording) -> Iterator[SyntheticClip]:
     """Those with made-up words come first: a transcript and a speaker's name are private too."""
     recipes = list(dict.fromkeys(_lookalikes(recording)))
     chars = recording.chars if recording.text is None else len(recording.text)
@@ -34,16 +33,16 @@ def stand_ins(recording: Recording) -> Iterator[Recipe]:
             yield replace(recipe, text=recording.text, chars=recording.chars, speaker=recording.speaker)
 
 
-def _lookalikes(recording: Recording) -> Iterator[Recipe]:
+def _lookalikes(recording: Recording) -> Iterator[SyntheticClip]:
     extent = measure(recording)
     if extent.format is None:
         suffix = recording.path.suffix[1:].lower()
-        recipe = Recipe(extent.samples, format=suffix if suffix in ENCODINGS_OF_FORMAT else "wav")
+        recipe = SyntheticClip(extent.samples, format=suffix if suffix in ENCODINGS_OF_FORMAT else "wav")
         is_empty = os.path.isfile(recording.path) and not os.path.getsize(recording.path)
         damages = ("zero-bytes",) if is_empty else ("not-audio", "header-only", "truncated")
         yield from (replace(recipe, damage=damage) for damage in damages)
         return
-    plain = Recipe(extent.samples, _signal(recording, extent), extent.rate, extent.channels)
+    plain = SyntheticClip(extent.samples, _signal(recording, extent), extent.rate, extent.channels)
     alike = replace(
         plain, format=_FORMATS.get(extent.format, "wav"), encoding=_ENCODINGS.get(extent.subtype or "")
     )
@@ -60,9 +59,9 @@ def _signal(recording: Recording, extent: Extent) -> str:
                 file.seek(extent.start)
             wave = file.read(min(extent.samples, _MOST_INSPECTED // extent.channels), "float32")
     except (soundfile.SoundFileError, OSError, ValueError):
-        return Recipe.signal
+        return SyntheticClip.signal
     if not np.isfinite(wave).all():
         return "nan" if np.isnan(wave).any() else "inf"
     if wave.size > 1 and wave.min() == wave.max():
         return "dc" if wave.any() else "silence"
-    return Recipe.signal
+    return SyntheticClip.signal

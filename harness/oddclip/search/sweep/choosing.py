@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oddclip.clips.clip import Recipe
-from oddclip.clips.length import is_length
-from oddclip.clips.limits import MOST_CLIPS
+from oddclip.clips.clip import MOST_CLIPS, SyntheticClip
 from oddclip.clips.spec import parse_clips
 from oddclip.errors import UsageError
 from oddclip.search.sweep.record import EarlierSweep
 from oddclip.search.sweep.subject import Subject
 from oddclip.toolkits.toolkit import Step
+from oddclip.units import is_length
 
 BATCHES = ("alone", "smallest", "beside")
 _LENGTH_UNDER_A_TRANSCRIPT = "2s"
@@ -26,7 +25,7 @@ def choose_subject(
             raise UsageError(f"--clip: {spec!r:.60} is no synthetic clip; give keys, such as signal=silence")
         spec = f"{_LENGTH_UNDER_A_TRANSCRIPT},{spec}"
     clip, *copies = parse_clips([spec])
-    assert isinstance(clip, Recipe)
+    assert isinstance(clip, SyntheticClip)
     if vary == "chars":
         clip = replace(clip, text=None, chars=None)
     else:
@@ -46,7 +45,7 @@ def subject_of(earlier: EarlierSweep, chosen: Subject | None) -> Subject:
         clip, beside = parse_clips([earlier.clip])[0], parse_clips(earlier.beside)
     except UsageError as error:
         raise UsageError(f"{earlier.path}: {error}") from None
-    if not isinstance(clip, Recipe) or not 1 <= earlier.count <= MOST_CLIPS:
+    if not isinstance(clip, SyntheticClip) or not 1 <= earlier.count <= MOST_CLIPS:
         raise UsageError(f"{earlier.path}: its clip or count is not one that a sweep writes; sweep again")
     subject = Subject(clip, earlier.vary, earlier.count, beside)
     if chosen not in (None, subject):

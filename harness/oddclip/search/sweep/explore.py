@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from oddclip.clips.chance import Chance
+from oddclip.clips.synthesis import Rng
 from oddclip.judge.verdict import Verdict
 from oddclip.search.sweep.bands import find_bands
 from oddclip.search.sweep.periods import find_patterns
@@ -44,7 +44,7 @@ def explore(survey: Survey, plan: Plan, announce: Callable[[str], None] = lambda
 
 def _grid(first: int, last: int) -> list[int]:
     """Close together where clips are short, and at no regular step, which could miss a period."""
-    chance = Chance("grid")
+    chance = Rng("grid")
     lengths = []
     length = first
     while (length := length + 1 + length * chance.between(15, 35) // 100) < last:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from oddclip.judge.explanation import summary_of
-from oddclip.judge.result import Result
 from oddclip.judge.verdict import Verdict
-from oddclip.search.pool import Pool, Trial, raise_if_it_showed_nothing
+from oddclip.runner.explanation import summary_of
+from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
+from oddclip.runner.result import Result
+from oddclip.runner.running import Job
 from oddclip.search.sweep.chart import Chart, draw_chart
 from oddclip.search.sweep.explore import Plan, explore
 from oddclip.search.sweep.findings import Behaviour
@@ -41,14 +42,14 @@ class Sweep:
 
 def sweep(pool: Pool, request: Request, progress: Callable[[str], None]) -> Sweep:
     """On Ctrl-C, gives what it has."""
-    control = pool.run(Trial(request.step, request.step.control, seed=request.seed))
+    control = pool.run(Job(request.step, request.step.control, seed=request.seed))
     raise_if_it_showed_nothing(control)
     tick = Ticker(progress)
     stages: list[str] = []
 
     def oracle(lengths: Sequence[int], seed_offset: int) -> Iterator[tuple[int, Behaviour]]:
         seed = (request.seed + seed_offset) % 2**32
-        trials = [Trial(request.step, request.subject.batch(length), seed=seed) for length in lengths]
+        trials = [Job(request.step, request.subject.batch(length), seed=seed) for length in lengths]
         for index, result in pool.run_each(trials):
             yield lengths[index], _behaviour(result)
             tick(f"{survey.runs} runs of at most {request.most_runs}: {stages[-1]}")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from oddclip.clips.chance import Chance
+from oddclip.clips.synthesis import Rng
 from oddclip.search.sweep.findings import Behaviour, Block, Scatter
 from oddclip.search.sweep.survey import Survey
 
@@ -18,7 +18,7 @@ def find_scatters(survey: Survey) -> None:
     for span in survey.plain_spans():
         for group in _alternations(survey.blocks(*span)):
             first, last = group[0].first, group[-1].last
-            chance = Chance("scatter", first)
+            chance = Rng("scatter", first)
             size = min(_SAMPLE, survey.runs_left // 2)
             survey.probe_spread([chance.between(first, last) for _ in range(size)])
             # A few real ranges stay few under more runs; a scatter keeps breaking up.

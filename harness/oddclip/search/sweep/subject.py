@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from oddclip.clips.clip import Clip, Recipe
-from oddclip.clips.length import parse_length
-from oddclip.clips.limits import check_batch, check_clip
+from oddclip.clips.clip import ClipSpec, SyntheticClip, check_batch, check_clip
 from oddclip.errors import UsageError
 from oddclip.search.sweep.explore import Plan
+from oddclip.units import parse_length
 
 _HOP_MULTIPLES = (2, 3, 4, 6, 8, 16)  # subsampling factors, and NeMo's patches
 _ROUND_LENGTHS = (160, 200, 256, 320, 400, 512, 1000, 1024, 2048, 4096)
@@ -14,10 +13,10 @@ _ROUND_LENGTHS = (160, 200, 256, 320, 400, 512, 1000, 1024, 2048, 4096)
 
 @dataclass(frozen=True)
 class Subject:
-    clip: Recipe
+    clip: SyntheticClip
     vary: str = "length"  # or chars
     count: int = 1
-    beside: tuple[Clip, ...] = ()
+    beside: tuple[ClipSpec, ...] = ()
 
     @property
     def unit(self) -> str:
@@ -27,7 +26,7 @@ class Subject:
     def default_last(self) -> int:
         return 30 * self.clip.rate if self.vary == "length" else 1000
 
-    def batch(self, length: int) -> tuple[Clip, ...]:
+    def batch(self, length: int) -> tuple[ClipSpec, ...]:
         if self.vary == "length":
             clip = replace(self.clip, samples=length)
         else:

@@ -2,7 +2,6 @@
 
 from itertools import groupby
 
-from oddclip.clips.length import describe_time
 from oddclip.judge.verdict import Verdict
 from oddclip.search.sweep.advice import advise
 from oddclip.search.sweep.chart import Stretch
@@ -10,6 +9,7 @@ from oddclip.search.sweep.comparison import Comparison
 from oddclip.search.sweep.findings import Behaviour
 from oddclip.search.sweep.record import describe_subject
 from oddclip.search.sweep.run import INTERRUPTED, OUT_OF_RUNS, Sweep
+from oddclip.units import describe_time
 
 _MOST_LISTED = 8
 _STOPS = {

@@ -1,0 +1,1 @@
+"""`Session`: all that oddclip does, for Python, the command line and pytest alike."""

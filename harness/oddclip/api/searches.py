@@ -1,0 +1,7 @@
+"""A session's sweep, shrink and bisect."""
+
+from oddclip.api.base import BaseSession
+
+
+class Searches(BaseSession):
+    pass

@@ -1,1 +1,0 @@
-"""The raw facts of a run, from a worker or from a pasted log."""

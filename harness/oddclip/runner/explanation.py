@@ -1,0 +1,99 @@
+"""A result in a few lines: what happened, to which clip, and what to do."""
+
+import re
+import textwrap
+
+from oddclip.clips.spec import describe_clip, parse_clips
+from oddclip.errors import UsageError
+from oddclip.judge.verdict import Verdict
+from oddclip.logs.finding import ENDINGS
+from oddclip.runner.result import Result
+
+MOST_CLIP_LINES = 6
+_CONTROL_CHARACTERS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+
+
+def explain(result: Result, *, traceback: bool = False, rerun: bool = False) -> str:
+    lines = ["  ".join(part for part in (result.step, result.case, result.verdict) if part)]
+    for label, text in _rows(result, traceback) + [("rerun", result.rerun)] * rerun:
+        first, *rest = printable(text).splitlines() or [""]
+        lines += [f"  {label:8} {first}", *(f"  {'':8} {line}" for line in rest)]
+    return "\n".join(lines)
+
+
+def printable(text: str) -> str:
+    """A toolkit's words must not move the cursor."""
+    return _CONTROL_CHARACTERS.sub("", text)
+
+
+def summary_of(result: Result) -> str:
+    """What happened, on one line."""
+    first = result.message.strip().partition("\n")[0]
+    if result.verdict == Verdict.ERROR or result.error_type in ENDINGS or not first:
+        return printable(result.reason)
+    return printable(f"{result.error_type}: {first}" if result.error_type else first)
+
+
+def describe_batch(specs: list[str]) -> list[str]:
+    lines = []
+    for spec in specs[:MOST_CLIP_LINES]:
+        try:
+            clips = parse_clips([spec])
+            lines.append(f"{len(clips)} x " * (len(clips) > 1) + describe_clip(clips[0]))
+        except UsageError:
+            lines.append(spec)  # a real file that is not on this machine
+    return lines + [f"and {len(specs) - MOST_CLIP_LINES} more kinds"] * (len(specs) > MOST_CLIP_LINES)
+
+
+def format_traceback(result: Result) -> str:
+    """As Python prints it: the cause first."""
+    parts = []
+    for error in reversed(result.errors):
+        lines = ["Traceback (most recent call last):"] * bool(error["frames"])
+        for frame in error["frames"]:
+            lines.append(f'  File "{frame["file"]}", line {frame["line"]}, in {frame["function"]}')
+            lines += [f"    {frame['source']}"] * bool(frame["source"])
+        parts.append("\n".join([*lines, f"{error['type']}: {error['message']}".rstrip(": ")]))
+    return "\n\nThe above exception was the direct cause of the following exception:\n\n".join(parts)
+
+
+def _rows(result: Result, traceback: bool) -> list[tuple[str, str]]:
+    said = f"{result.error_type}: {result.message}".rstrip(": ") if result.error_type else result.message
+    if result.error_type in ENDINGS:  # a program that died without a word: its last line is no error
+        said = ""
+    silent = not said and result.verdict in (Verdict.CRASHED, Verdict.HUNG, Verdict.ERROR)
+    log = result.log.strip().splitlines()[-60 if traceback else -12 :] if traceback or silent else []
+    rows = [
+        ("problem", result.objection or "" if result.objection != result.reason else ""),
+        ("clips" if len(result.clips) > 1 else "clip", "\n".join(describe_batch(result.clips))),
+        ("error" if result.error_type else "log", _opening(said)),
+        ("raised" if result.error_type else "where", result.raised or ""),
+        ("why", result.reason),
+        ("numbers", _numbers(result)),
+        ("cause", _wrapped(result.cause)),
+        ("way out", _wrapped(result.way_out)),
+        ("report", result.report or ""),
+        *(("note", note) for note in result.notes),
+        ("trace", format_traceback(result) if traceback or result.verdict == Verdict.ERROR else ""),
+        ("log", "\n".join(line[:400] for line in log)),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def _opening(message: str) -> str:
+    lines = message.strip().splitlines()
+    kept = [line if len(line) <= 400 else f"{line[:400]}..." for line in lines[:4]]
+    return "\n".join(kept + ["..."] * (len(lines) > 4))
+
+
+def _wrapped(text: str | None) -> str:
+    return textwrap.fill(text or "", 98, break_long_words=False, break_on_hyphens=False)
+
+
+def _numbers(result: Result) -> str:
+    numbers = {"loss": result.loss, "gradient norm": result.grad_norm, "updates": result.updates}
+    return ", ".join(
+        f"{name} {value:.5g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in numbers.items()
+        if value is not None
+    )

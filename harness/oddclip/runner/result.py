@@ -1,0 +1,94 @@
+"""The result of one batch on one step. Plain data, since it crosses processes and is stored."""
+
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from oddclip.files.tables import Scalar
+from oddclip.judge.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Verdict
+    reason: str
+    message: str = ""
+    signature: str | None = None
+    names_clip: bool = False
+    seconds: float = 0.0
+    runtime: str = "local"
+    device: str = "cpu"
+
+    # What ran.
+    step: str = ""
+    clips: list[str] = field(default_factory=list)  # as on the command line
+    options: dict[str, Scalar] = field(default_factory=dict)  # those that the case or the user set
+    seed: int = 0
+    alphabet: str = ""
+    rerun: str = ""
+
+    # Where it ran.
+    release: str | None = None  # the toolkit's version as installed
+    isolation: str = "fork"
+    device_name: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    imported_from: str | None = None
+
+    # What was seen. JSON has no NaN, so a number that is not finite is "nan", "inf" or "-inf".
+    loss: float | str | None = None
+    grad_norm: float | str | None = None
+    updates: int | None = None
+    used: int | None = None
+    peak_memory: int | None = None
+    error_type: str | None = None
+    raised: str | None = None  # where, in a phrase
+    # Outermost first: type, message and frames (file, line, function, source, toolkit).
+    errors: list[dict[str, Any]] = field(default_factory=list)
+    log: str = ""  # its end, for a result that did not train
+    notes: list[str] = field(default_factory=list)
+
+    # What it means for a case.
+    case: str | None = None
+    why: str = ""  # the case exists
+    test: str | None = None  # pytest's id
+    report: str | None = None
+    known: bool = False
+    cause: str | None = None
+    way_out: str | None = None
+    objection: str | None = None  # why its test fails
+
+    reason_code: str = ""  # what `reason` says, as a value of judge.verdict.Reason
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict.passes and self.objection is None
+
+    @property
+    def test_id(self) -> str:
+        return self.test or f"{self.step}::{self.case}"
+
+    def assert_passes(self) -> None:
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(self._explain("expected it to train or to be refused clearly"))
+
+    def assert_rejected(self, match: str | None = None) -> None:
+        __tracebackhide__ = True
+        if self.verdict != Verdict.REJECTED or self.objection:
+            raise AssertionError(self._explain("expected a clear validation error"))
+        if match is not None and not re.search(match, self.message):
+            raise AssertionError(self._explain(f"expected a message that matches {match!r}"))
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"verdict": self.verdict.value}
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Result":
+        kept = {each.name: values[each.name] for each in fields(cls) if each.name in values}
+        kept["verdict"] = Verdict(values["verdict"])
+        return cls(**kept)
+
+    def _explain(self, expectation: str) -> str:
+        from oddclip.runner.explanation import explain
+
+        return f"{expectation}\n{explain(self, rerun=True)}"

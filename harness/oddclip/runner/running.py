@@ -1,0 +1,302 @@
+"""Runs this batch on this step, and gives the verdict. Every command and the plugin come through here."""
+
+import math
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from oddclip.clips.clip import ClipSpec
+from oddclip.clips.spec import format_clips
+from oddclip.errors import HarnessError, UnavailableError
+from oddclip.files.tables import Scalar
+from oddclip.judge.checks import Context, judge_outcome
+from oddclip.judge.frames import is_toolkit_code, where_raised
+from oddclip.judge.verdict import Judgement, Verdict
+from oddclip.logs.chain import Error
+from oddclip.logs.stack_dump import split_stack_dump
+from oddclip.progress import log
+from oddclip.runner.launching import WorkerPlan, plan_for
+from oddclip.runner.options import check_options, takes, values_for
+from oddclip.runner.result import Result
+from oddclip.runner.settings import Settings, flags_to_repeat, option_flags
+from oddclip.runner.workers import Attempt, Method, Order, Station
+from oddclip.runtimes.facts import Outcome
+from oddclip.toolkits.catalogue import release_named
+from oddclip.toolkits.toolkit import Release, Step
+
+DEFAULT_TIMEOUT = 120.0
+
+
+FELL_BACK = "the healthy control fails under a fork, so each case gets a fresh process"
+
+
+@dataclass(frozen=True)
+class Control:
+    method: Method
+    attempt: Attempt
+    judgement: Judgement
+    note: str | None = None
+
+    @property
+    def trained(self) -> bool:
+        return self.judgement.verdict == Verdict.TRAINED
+
+
+@dataclass(frozen=True)
+class Job:
+    """One batch on one step. None means what the settings say."""
+
+    step: Step
+    clips: tuple[ClipSpec, ...]
+    options: Mapping[str, Scalar] = field(default_factory=dict, hash=False)  # the control runs without these
+    release: str | Release | None = None
+    seed: int | None = None
+    control_options: Mapping[str, Scalar] = field(default_factory=dict, hash=False)  # and with these
+
+
+class Runner:
+    """Runs jobs one at a time, on one worker that stays warm between them. Close it to end the worker."""
+
+    def __init__(self, settings: Settings, *, many_steps: bool = False) -> None:
+        """With `many_steps`, an option in the settings is passed over by steps that do not have it."""
+        self.settings = settings
+        self._many_steps = many_steps
+        self._station = Station(settings.runtime)
+        self._controls: dict[object, Control] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def interrupt(self) -> None:
+        """For another thread to call: a run that waits for its worker raises KeyboardInterrupt."""
+        self._station.interrupt()
+
+    def close(self) -> None:
+        self._station.close()
+
+    def options_for(self, step: Step) -> dict[str, Scalar]:
+        if not self._many_steps:
+            check_options([step], self.settings.options)
+        return {name: value for name, value in self.settings.options.items() if takes(step, name)}
+
+    def run_job(self, asked: Job) -> Result:
+        """Runs the step's healthy control if it has not run yet, then the batch, and judges it.
+
+        Whatever the step does ends in a result. Only wrong input raises, as UsageError.
+        """
+        step, clips, options, release = asked.step, asked.clips, asked.options, asked.release
+        seed, control_options = asked.seed, asked.control_options
+        own = {**(control_options or {}), **(options or {})}
+        check_options([step], own, "options")
+        trusted = {name: value for name, value in own.items() if name in step.trusted_options}
+        healthy = {**self.options_for(step), **(control_options or {}), **trusted}
+        locked = release
+        if not isinstance(locked, Release):
+            locked = release_named(step, locked or self.settings.release)
+        job = self._job(step, clips, healthy | own, self.settings.seed if seed is None else seed)
+        result = self._blank(step, job, healthy | own, locked)
+        try:
+            plan = plan_for(step, locked, healthy, self.settings)
+            control = self._control(step, plan, healthy)
+            result = self._with_surroundings(result, step, plan, control)
+            if not control.trained:
+                return _control_failed(result, control, healthy)
+            attempt = self._station.run(plan, control.method, job)
+        except UnavailableError as error:
+            return replace(result, verdict=Verdict.SKIPPED, reason=str(error))
+        except HarnessError as error:
+            return replace(result, verdict=Verdict.ERROR, reason=str(error))
+        result = with_findings(result, attempt, self._judge(step, job, attempt, control.attempt.outcome))
+        if self.settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
+            return replace(result, objection="--strict: the message does not name the clip")
+        return result
+
+    def _job(self, step: Step, clips: Sequence[ClipSpec], options: Mapping[str, Scalar], seed: int) -> Order:
+        settings = self.settings
+        return Order(
+            function=step.function,
+            clips=clips,
+            options=values_for(step, options, settings.base),
+            device=settings.device,
+            seed=seed,
+            alphabet=settings.alphabet or step.alphabet,
+            timeout=settings.timeout or step.timeout or DEFAULT_TIMEOUT,
+        )
+
+    def _blank(self, step: Step, job: Order, options: dict[str, Scalar], release: Release | None) -> Result:
+        clips = format_clips(job.clips)
+        named = release.name if release and release != release_named(step, None) else None
+        flags = flags_to_repeat(replace(self.settings, seed=job.seed), options, named)
+        return Result(
+            Verdict.ERROR,
+            "",
+            runtime=self.settings.runtime,
+            device=job.device,
+            step=step.id,
+            clips=clips,
+            options=options,
+            seed=job.seed,
+            alphabet=job.alphabet,
+            rerun=try_command(step.id, clips, flags),
+            release=release.name if release else None,
+            isolation=self.settings.isolation,
+        )
+
+    def _control(self, step: Step, plan: WorkerPlan, options: Mapping[str, Scalar]) -> Control:
+        key = (step, plan, tuple(sorted(options.items())))
+        if key not in self._controls:
+            job = self._job(step, step.control, options, self.settings.seed)
+            # It pays for late imports and first calls, which a limit chosen for cases does not allow for.
+            job = replace(job, describe=True, timeout=min(3 * job.timeout, job.timeout + 60))
+
+            def judge(attempt: Attempt) -> Judgement:
+                return self._judge(step, job, attempt, None)
+
+            control = run_control(self._station, plan, job, self.settings.isolation, judge)
+            if control.note:
+                log.warning("%s: %s", step.id, control.note)
+            self._controls[key] = control
+        return self._controls[key]
+
+    def _judge(self, step: Step, job: Order, attempt: Attempt, control: Outcome | None) -> Judgement:
+        around = Context(
+            clip_ids=[clip.id for clip in attempt.clips],
+            clip_paths=[f"{attempt.folder}/clips/{clip.file}" for clip in attempt.clips],
+            control=control,
+            overrides=step.toolkit.overrides,
+            learns=job.device not in step.data_path_only,
+            timeout=job.timeout,
+            memory=self.settings.memory,
+        )
+        judgement = judge_outcome(attempt.outcome, around)
+        stayed_on_cpu = job.device == "cuda" and attempt.outcome.software.used_gpu is False
+        if judgement.verdict == Verdict.TRAINED and stayed_on_cpu:
+            reason = "the step never touched the GPU; move the model and the batch to batch.device"
+            return Judgement(Verdict.ERROR, reason)
+        return judgement
+
+    def _with_surroundings(self, result: Result, step: Step, plan: WorkerPlan, control: Control) -> Result:
+        software, target = control.attempt.outcome.software, plan.target
+        release = result.release or software.version
+        if target.release and (target.python or target.image or target.requirements):
+            # The same number need not be the same code, or the same torch, as the lock's.
+            locked = software.version in [None, *(each.name for each in step.toolkit.releases)]
+            release = f"{software.version or 'unknown'}{'+unlocked' * locked}"
+        notes = [control.note] if control.note else []
+        if result.device in step.data_path_only:
+            notes.append(f"on {result.device} only the data path works, so loss and gradients are not judged")
+        return replace(
+            result,
+            release=release,
+            isolation=control.method.isolation,
+            device_name=self._station.gpu_name,
+            versions=dict(software.versions),
+            imported_from=software.imported_from,
+            notes=notes,
+        )
+
+
+def _control_failed(result: Result, control: Control, options: Mapping[str, Scalar]) -> Result:
+    found = control.judgement
+    reason = found.reason
+    if found.verdict != Verdict.ERROR:
+        given = " ".join(option_flags(options))
+        first = f"Check {given}, mend the step" if given else "Mend the step"
+        reason = (
+            f"the healthy control must train before any case counts, and it is {found.verdict}: {reason}. "
+            f"{first}, or declare another control in toolkit.toml"
+        )
+    judgement = replace(found, verdict=Verdict.ERROR, reason=reason, signature=None, names_clip=False)
+    return with_findings(result, control.attempt, judgement)
+
+
+def run_control(
+    station: Station, plan: WorkerPlan, job: Order, isolation: str, judge: Callable[[Attempt], Judgement]
+) -> Control:
+    def attempt(method: Method) -> Control:
+        made = station.run(plan, method, job)
+        return Control(method, made, judge(made))
+
+    first = attempt(Method(isolation))
+    if isolation == "process":
+        return first
+    if first.trained:
+        if not first.attempt.outcome.modules:
+            return first
+        # What the control imported late, the parent now imports once. That can spoil forking, hence again.
+        warmed = attempt(Method(isolation, first.attempt.outcome.modules))
+        if warmed.trained and warmed.attempt.outcome.updates == first.attempt.outcome.updates:
+            return warmed
+        station.close()
+        return first
+    if first.judgement.verdict == Verdict.ERROR:
+        return first
+    fresh = attempt(Method("process"))
+    return replace(fresh, note=FELL_BACK) if fresh.trained else first
+
+
+LOG_CHARACTERS = 6000
+MESSAGE_CHARACTERS = 4000
+# The staging folder is gone by the time anyone reads a result, and would make equal results differ.
+_STAGING = re.compile(r"(?<![\w./-])/[^\s'\"]*?oddclip-run-\w+/(?:\d+/(?:clips/)?)?")
+
+
+def with_findings(result: Result, attempt: Attempt, judgement: Judgement) -> Result:
+    outcome = attempt.outcome
+    staging = f"{attempt.folder}/clips/" if attempt.folder else "\0"
+
+    def tidy(text: str) -> str:
+        text = text.replace(staging, "")
+        return _STAGING.sub("", text) if "oddclip-run-" in text else text
+
+    chain, deciding, log = judgement.chain or outcome.chain, judgement.error, outcome.log
+    if outcome.ending in ("died", "timeout"):
+        log, frames = split_stack_dump(log)
+        deciding = Error(outcome.signal or "Timeout", "", frames) if frames else None
+        chain = (deciding,) if deciding else ()
+    norms = [norm for norm in (outcome.watched_norm, outcome.grad_norm) if norm is not None]
+    return replace(
+        result,
+        verdict=judgement.verdict,
+        reason=tidy(judgement.reason),
+        message=tidy(judgement.message[:MESSAGE_CHARACTERS]),
+        signature=judgement.signature,
+        names_clip=judgement.names_clip,
+        seconds=round(outcome.seconds, 4),
+        loss=_plain(outcome.loss),
+        grad_norm=_plain(norms[0] if norms else None),
+        updates=outcome.updates,
+        used=outcome.used,
+        peak_memory=outcome.peak_memory,
+        error_type=judgement.error.type if judgement.error else None,
+        raised=where_raised(deciding) if deciding else None,
+        errors=[_stored(error, tidy(error.message[:MESSAGE_CHARACTERS])) for error in chain],
+        log="" if judgement.verdict == Verdict.TRAINED else tidy(log[-LOG_CHARACTERS:]),
+    )
+
+
+def try_command(step: str, clips: Sequence[str], flags: Sequence[str]) -> str:
+    return shlex.join(["oddclip", "try", step, *clips, *flags])
+
+
+def _plain(number: float | None) -> float | str | None:
+    return number if number is None or math.isfinite(number) else str(number)
+
+
+def _stored(error: Error, message: str) -> dict[str, Any]:
+    frames = [
+        {
+            "file": frame.file,
+            "line": frame.line,
+            "function": frame.function,
+            "source": frame.source,
+            "toolkit": is_toolkit_code(frame),
+        }
+        for frame in error.frames
+    ]
+    return {"type": error.type, "message": message, "frames": frames}
