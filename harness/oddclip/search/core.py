@@ -1,0 +1,198 @@
+"""What every search stands on: runs on a pool within a budget, a reason to stop, and "the same failure".
+
+with Search(pool, "shrinking", seconds=120) as search:
+    while ...:
+        best = ... search.run(job) ...    # what is found is kept outside the search
+return best, search.stopped               # reached after Ctrl-C and a spent budget too
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from enum import StrEnum
+from types import TracebackType
+from typing import Self
+
+from oddclip import progress
+from oddclip.judge.verdict import Verdict
+from oddclip.runner.pool import Pool
+from oddclip.runner.result import Result
+from oddclip.runner.running import Job
+from oddclip.search.boundary import find_boundary_in_waves
+
+
+class Stop(StrEnum):
+    """Why a search ended before it had its answer. The values are those of `stopped` in JSON."""
+
+    INTERRUPTED = "interrupted"
+    OUT_OF_TIME = "out of time"
+    OUT_OF_RUNS = "out of runs"
+    INTERMITTENT = "intermittent"  # the same batch did not give the same answer twice
+
+
+class Stopped(Exception):
+    """Ends the `with` block of a `Search`, from however deep inside it."""
+
+    def __init__(self, reason: Stop) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """What a run did. Two are equal, and so the same failure, if verdict and signature agree."""
+
+    verdict: Verdict
+    signature: str | None = None
+    message: str = field(default="", compare=False)
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        """Its message is the step's own, or else the verdict's reason; empty for a run that trained."""
+        message = "" if result.verdict == Verdict.TRAINED else result.message or result.reason
+        return cls(result.verdict, result.signature, message)
+
+
+def same_failure(one: Result, other: Result) -> bool:
+    """Whether two runs have equal behaviours."""
+    return Behaviour.of(one) == Behaviour.of(other)
+
+
+class Search:
+    """Runs jobs on a pool, each only once, until a budget is spent. Use it from one thread.
+
+    A run that the budget has no room for raises `Stopped`. As a context manager it shows progress, and
+    turns `Stopped` and Ctrl-C into `stopped`, so the code after the block always runs. It can be entered
+    again, with its memo and counts kept.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        description: str,
+        *,
+        seconds: float | None = None,
+        runs: int | None = None,
+        patient: bool = False,
+    ) -> None:
+        """`seconds` count from the end of the first run, which may have to build an environment.
+
+        When they are over, a run under way is abandoned; a `patient` search waits for one, to see a hang.
+        """
+        self.pool = pool
+        self.runs = 0  # that have finished; answers from the memo are free
+        self.stopped: Stop | None = None
+        self.stage = ""  # for the progress line
+        self._description = description
+        self._seconds = seconds
+        self._most_runs = runs
+        self._patient = patient
+        self._deadline: float | None = None
+        self._memo: dict[Job, Result] = {}
+        self._task: progress.Task | None = None
+        self._exits = ExitStack()
+
+    def __enter__(self) -> Self:
+        self.stopped = None
+        self._task = self._exits.enter_context(progress.task(self._description, self._most_runs))
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: TracebackType | None) -> bool:
+        self._task = None
+        self._exits.close()
+        if isinstance(error, Stopped):
+            self.stopped = error.reason
+        elif isinstance(error, KeyboardInterrupt):
+            self.stopped = Stop.INTERRUPTED
+        return isinstance(error, Stopped | KeyboardInterrupt)
+
+    @property
+    def seconds_left(self) -> float:
+        """Infinite without a limit on time, and never negative."""
+        if self._deadline is not None:
+            return max(0.0, self._deadline - time.monotonic())
+        return float("inf") if self._seconds is None else self._seconds
+
+    def allow(self, seconds: float) -> None:
+        """Sets the time that is left, counted from now."""
+        self._deadline = time.monotonic() + seconds
+
+    def remember(self, job: Job, result: Result) -> None:
+        """Adds a result that was got elsewhere to the memo."""
+        self._memo[job] = result
+
+    def run(self, job: Job, *, memo: bool = True) -> Result:
+        """One job's result, as from `run_each`."""
+        return self.run_all([job], memo=memo)[0]
+
+    def run_all(self, jobs: Sequence[Job], *, memo: bool = True) -> list[Result]:
+        """The results of `run_each`, in the order of the jobs."""
+        results = dict(self.run_each(jobs, memo=memo))
+        return [results[index] for index in range(len(jobs))]
+
+    def run_each(self, jobs: Sequence[Job], *, memo: bool = True) -> Iterator[tuple[int, Result]]:
+        """Runs jobs side by side, and yields each one's index and result as it ends.
+
+        As many as the budget allows are yielded before `Stopped` is raised. With `memo=False` every job runs
+        and none is kept: for a second opinion, or where a file's content changes under one name.
+        """
+        waiting: dict[Job | int, list[int]] = {}
+        for index, job in enumerate(jobs):
+            if memo and job in self._memo:
+                yield index, self._memo[job]
+            else:
+                waiting.setdefault(job if memo else index, []).append(index)
+        equals = list(waiting.values())
+        for number, result in self._run_new([jobs[indexes[0]] for indexes in equals]):
+            if memo:
+                self._memo[jobs[equals[number][0]]] = result
+            yield from ((index, result) for index in equals[number])
+
+    def run_in_order(self, jobs: Sequence[Job]) -> Iterator[Result]:
+        """Results in the order of the jobs, a wave of the pool's size at a time.
+
+        A caller that stops at the first hit wastes less than a wave, and gets the same hit on any machine.
+        """
+        for start in range(0, len(jobs), self.pool.size):
+            yield from self.run_all(jobs[start : start + self.pool.size])
+
+    def boundary(
+        self, build: Callable[[int], Job], holds: Callable[[Result], bool], inside: int, outside: int
+    ) -> int:
+        """`find_boundary` over the results of `build(number)`, with a number for each worker in a wave."""
+        return find_boundary_in_waves(
+            lambda numbers: map(holds, self.run_in_order([build(number) for number in numbers])),
+            inside,
+            outside,
+            parts=self.pool.size + 1,
+        )
+
+    def _run_new(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Result]]:
+        affordable = jobs if self._most_runs is None else jobs[: max(0, self._most_runs - self.runs)]
+        if affordable:
+            self._check_time()
+            try:
+                with closing(
+                    self.pool.run_each(affordable, None if self._patient else self._deadline)
+                ) as ends:
+                    for ended, found in enumerate(ends, 1):
+                        self._count_run()
+                        yield found
+                        if ended < len(affordable):
+                            self._check_time()
+            except TimeoutError:
+                raise Stopped(Stop.OUT_OF_TIME) from None
+        if len(affordable) < len(jobs):
+            raise Stopped(Stop.OUT_OF_RUNS)
+
+    def _check_time(self) -> None:
+        if self._deadline is not None and not self.seconds_left:
+            raise Stopped(Stop.OUT_OF_TIME)
+
+    def _count_run(self) -> None:
+        self.runs += 1
+        if self._deadline is None and self._seconds is not None:
+            self.allow(self._seconds)
+        if self._task:
+            self._task.advance(note=self.stage)
