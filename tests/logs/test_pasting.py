@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 
 from oddclip.clips.spec import parse_clips
 from oddclip.judge.errors import judge_errors
-from oddclip.logs.excerpt import BLOCK, read_excerpt
-from oddclip.logs.read import read_chain
+from oddclip.logs.read import BLOCK, read_chain, read_excerpt
 from oddclip.released.adapters import Runner
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import Catalogue

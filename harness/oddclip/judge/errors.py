@@ -9,8 +9,7 @@ from oddclip.judge.signature import signature_of
 from oddclip.judge.unfolding import unfold
 from oddclip.judge.verdict import Judgement, Verdict
 from oddclip.judge.wording import names_a_clip, why_unclear
-from oddclip.logs.chain import Chain, Error
-from oddclip.logs.finding import ENDINGS
+from oddclip.logs.chain import ENDINGS, Chain, Error
 from oddclip.toolkits.toolkit import Override
 
 # lhotse appends the arguments of each call that an error passes through.

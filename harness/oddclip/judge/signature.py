@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from oddclip.judge.frames import file_name, locating_frame
 from oddclip.judge.memory import shows_no_memory
 from oddclip.judge.normalize import blanked
-from oddclip.logs.chain import Error
-from oddclip.logs.finding import ENDINGS
+from oddclip.logs.chain import ENDINGS, Error
 
 SEPARATOR = " | "
 NO_PLACE = "?"

@@ -7,8 +7,7 @@ from dataclasses import replace
 from oddclip.judge.frames import is_toolkit_code
 from oddclip.judge.memory import shows_no_memory
 from oddclip.judge.wording import why_unclear
-from oddclip.logs.chain import Chain, Error
-from oddclip.logs.finding import ENDINGS
+from oddclip.logs.chain import ENDINGS, Chain, Error
 from oddclip.logs.read import read_chain
 
 _TRACEBACK = re.compile(r"(?:Original )?Traceback \(most recent call last\)")

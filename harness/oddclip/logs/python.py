@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from oddclip.logs.chain import Chain, Error, Frame
-from oddclip.logs.finding import Finding, Weight
-from oddclip.logs.messages import before_the_reporter, continued
+from oddclip.logs.chain import Chain, Error, Frame, Sighting, Weight
+from oddclip.logs.paste import before_the_reporter, continued
 
 HEADER = "Traceback (most recent call last)"
 CAUSE_LINES = ("The above exception was the direct cause", "During handling of the above exception")
@@ -40,12 +39,12 @@ class _Traceback:
     indent: int = 0
 
 
-def find_python_errors(lines: Sequence[str]) -> Iterator[Finding]:
-    last: Finding | None = None
+def find_python_errors(lines: Sequence[str]) -> Iterator[Sighting]:
+    last: Sighting | None = None
     relayed: tuple[Frame, ...] = ()
     for start, end, error in _tracebacks(lines):
         if not error.frames:
-            yield Finding((error,), end, _weigh(error, lines[max(0, start - 1) : start + 1]))
+            yield Sighting((error,), end, _weigh(error, lines[max(0, start - 1) : start + 1]))
             continue
         between = lines[last.line + 1 : start + 1] if last else ()
         causes: Chain = ()
@@ -61,7 +60,7 @@ def find_python_errors(lines: Sequence[str]) -> Iterator[Finding]:
             if last:
                 yield last
         error = replace(error, frames=relayed + error.frames)
-        last = Finding((error, *causes), end, _weigh(error, lines[max(0, start - 2) : start + 1]))
+        last = Sighting((error, *causes), end, _weigh(error, lines[max(0, start - 2) : start + 1]))
     if last:
         yield last
 

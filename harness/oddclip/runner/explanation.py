@@ -6,7 +6,7 @@ import textwrap
 from oddclip.clips.spec import describe_clip, parse_clips
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
-from oddclip.logs.finding import ENDINGS
+from oddclip.logs.chain import ENDINGS
 from oddclip.runner.result import Result
 
 MOST_CLIP_LINES = 6

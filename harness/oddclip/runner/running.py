@@ -15,7 +15,7 @@ from oddclip.judge.checks import Context, judge_outcome
 from oddclip.judge.frames import is_toolkit_code, where_raised
 from oddclip.judge.verdict import Judgement, Verdict
 from oddclip.logs.chain import Error
-from oddclip.logs.stack_dump import split_stack_dump
+from oddclip.logs.signals import split_stack_dump
 from oddclip.progress import log
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_options, takes, values_for

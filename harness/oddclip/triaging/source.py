@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 from oddclip.errors import UsageError
-from oddclip.logs.excerpt import Excerpt, read_excerpt, read_log
+from oddclip.logs.read import Excerpt, read_excerpt, read_log
 
 MOST_BYTES = 16 << 20
 SECONDS = 30

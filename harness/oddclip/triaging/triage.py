@@ -8,7 +8,7 @@ from oddclip.cases.case import Case, Report
 from oddclip.judge.errors import judge_errors
 from oddclip.judge.verdict import Judgement, Verdict
 from oddclip.known.failures import KnownFailures
-from oddclip.logs.excerpt import Excerpt
+from oddclip.logs.read import Excerpt
 from oddclip.toolkits.toolkit import Step
 from oddclip.triaging.hints import hint_for
 from oddclip.triaging.matching import Likeness, likeness, undamaged

@@ -18,7 +18,7 @@ from oddclip.cli.output import print_json
 from oddclip.cli.shared import add_shared_flags, settings_from
 from oddclip.judge.frames import file_name, where_raised
 from oddclip.known.failures import KnownFailures
-from oddclip.logs.excerpt import read_log
+from oddclip.logs.read import read_log
 from oddclip.runner.explanation import printable
 from oddclip.runner.selection import all_cases
 from oddclip.toolkits.catalogue import Catalogue
