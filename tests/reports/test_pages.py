@@ -8,7 +8,7 @@ import pytest
 import soundfile
 from playwright.sync_api import sync_playwright
 
-from oddclip.reports.pages.run import run_page
+from oddclip.reports.run_page import run_page
 from oddclip.runner.result import Result
 from user_project import Project
 

@@ -9,7 +9,8 @@ from typing import Any, Self
 from oddclip.errors import UsageError
 from oddclip.files.paths import at_home
 from oddclip.files.writing import check_outputs, write_text
-from oddclip.reports.results_file import read_results, run_object, write_object
+from oddclip.reports.documents import write_object
+from oddclip.reports.results_file import read_results, run_object
 from oddclip.runner.result import Result
 
 
@@ -41,7 +42,7 @@ class Outputs:
         if self.results and (has_news or not self.results.exists()):
             write_object(self.results, run_object(results, shard, cut_short=cut_short))
         if self.html and (has_news or not self.html.exists()):
-            from oddclip.reports.pages.run import run_page
+            from oddclip.reports.run_page import run_page
 
             write_text(self.html, run_page(results, self.earlier))
         lines = []

@@ -1,91 +1,102 @@
-"""The results of a run as JSON: what --json prints, --results writes and --against reads."""
+"""The results of a run as a document, and the joining of the documents of its shards."""
 
-import json
-import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, Self, TypedDict
 
-from oddclip.errors import UsageError
-from oddclip.files.tables import Table
-from oddclip.files.text import read_text
-from oddclip.files.writing import write_text
+import msgspec
+
+from oddclip.errors import UsageError, located
+from oddclip.reports.documents import FORMAT, as_document, read_object
 from oddclip.runner.result import Result
+from oddclip.runner.selection import Shard
 
-FORMAT = 1
-_FRAME = {"file": str, "line": int | None, "function": str, "source": str, "toolkit": bool}
-_ERROR = {"type": str, "message": str, "frames": [_FRAME]}
+
+class _Frame(TypedDict):
+    file: str
+    line: int | None
+    function: str
+    source: str
+    toolkit: bool
+
+
+class _Error(TypedDict):
+    type: str
+    message: str
+    frames: list[_Frame]
+
+
+class Run(msgspec.Struct, frozen=True, kw_only=True):
+    """A run of cases. Its attributes are the keys of `oddclip run --json`."""
+
+    format: int = FORMAT
+    kind: Literal["run"] = "run"
+    shard: str | None = None
+    cut_short: bool = False
+    results: list[Result]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of results with each verdict."""
+        return dict(Counter(result.verdict.value for result in self.results))
+
+    def to_json(self) -> dict[str, Any]:
+        values = msgspec.structs.asdict(self)
+        return values | {"counts": self.counts, "results": [each.to_json() for each in values.pop("results")]}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any], path: Path) -> Self:
+        """A UsageError names `path` and the value that does not fit."""
+        if not isinstance(values.get("results"), list):
+            raise UsageError(
+                f"{path}: has no list of results; give a file that `oddclip run --results` wrote"
+            )
+        run = as_document(values, cls, path)
+        as_document([result.errors for result in run.results], list[list[_Error]], path)
+        return run
 
 
 def run_object(
     results: Sequence[Result], shard: str | None = None, *, cut_short: bool = False
 ) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "kind": "run",
-        "shard": shard,
-        "cut_short": cut_short,
-        "counts": dict(Counter(result.verdict.value for result in results)),
-        "results": [result.to_json() for result in results],
-    }
-
-
-def write_object(path: Path, values: dict[str, Any]) -> None:
-    write_text(path, json.dumps(values, indent=1, allow_nan=False) + "\n")
-
-
-def read_object(path: Path) -> dict[str, Any]:
-    """What any command wrote with --json."""
-    try:
-        values = json.loads(read_text(path, most_bytes=2 << 30), parse_constant=_finite, parse_float=_finite)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(
-            f"{path}: is not JSON ({error}); give a file that --json or --results wrote"
-        ) from None
-    if not isinstance(values, dict):
-        raise UsageError(f"{path}: holds no JSON object; give a file that --json or --results wrote")
-    return values
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text:.40} is no finite number")
-    return number
+    return Run(results=list(results), shard=shard, cut_short=cut_short).to_json()
 
 
 def read_results(path: Path) -> list[Result]:
-    return results_in(read_object(path), path)
+    """The results in a file that `oddclip run --results` wrote."""
+    return Run.from_json(read_object(path), path).results
 
 
-def results_in(values: dict[str, Any], path: Path) -> list[Result]:
-    if not isinstance(values.get("results"), list):
-        raise UsageError(f"{path}: has no list of results; give a file that `oddclip run --results` wrote")
-    Table(path, values).check_format(FORMAT)
-    return [_result(each, f"{path}: results[{number}]") for number, each in enumerate(values["results"])]
+def merge_runs(files: Mapping[Path, dict[str, Any]], *, partial: bool = False) -> list[Result]:
+    """A test that ran on another device, runtime or release is another result."""
+    runs = {path: Run.from_json(values, path) for path, values in files.items()}
+    shards = {}
+    for path, run in runs.items():
+        if run.shard:
+            with located(str(path)):
+                shards[path] = Shard.parse(run.shard)
+        if run.cut_short and not partial:
+            raise UsageError(f"{path}: is of a run that was cut short; run it again, or give --partial")
+    if not partial:
+        _check_complete(set(shards.values()))
+    merged: dict[object, tuple[Path, Result]] = {}
+    for path in sorted(runs, key=lambda path: shards[path].index if path in shards else 0):
+        for result in runs[path].results:
+            test = result.test_id
+            key = (test, result.runtime, result.device, result.release, result.seed, str(result.options))
+            first, earlier = merged.setdefault(key, (path, result))
+            if (earlier.verdict, earlier.objection) != (result.verdict, result.objection):
+                raise UsageError(
+                    f"{path}: {test} is {result.verdict}, and in {first} it is {earlier.verdict}; "
+                    "merge the shards of one run, and compare runs with --against"
+                )
+    return [result for _, result in merged.values()]
 
 
-def _result(values: Any, place: str) -> Result:
-    remedy = "write the file again with `oddclip run --results`"
-    try:
-        result = Result.from_json(values)
-    except (KeyError, TypeError, ValueError):
-        raise UsageError(f"{place}: needs a known verdict and a reason; {remedy}") from None
-    for each in fields(Result):
-        value = getattr(result, each.name)
-        if not _fits(value, [_ERROR] if each.name == "errors" else each.type):
-            raise UsageError(f"{place}.{each.name}: found {value!r:.60}; {remedy}")
-    return result
-
-
-def _fits(value: Any, kind: Any) -> bool:
-    """`kind` is a type, or a list or dict of kinds that shows the value's shape."""
-    if isinstance(kind, dict):
-        return isinstance(value, dict) and all(key in value and _fits(value[key], kind[key]) for key in kind)
-    if isinstance(kind, list) or get_origin(kind) is list:
-        (item,) = get_args(kind) or kind
-        return isinstance(value, list) and all(_fits(each, item) for each in value)
-    if get_origin(kind) is dict:
-        return isinstance(value, dict) and all(_fits(each, get_args(kind)[1]) for each in value.values())
-    return isinstance(value, kind) or (type(value) is int and isinstance(0.0, kind))
+def _check_complete(shards: set[Shard]) -> None:
+    """A job that died leaves no file, and its cases must not pass for want of results."""
+    for count in {shard.count for shard in shards}:
+        missing = [f"{index}/{count}" for index in range(1, count + 1) if Shard(index, count) not in shards]
+        if missing:
+            raise UsageError(f"no file holds shard {', '.join(missing[:8])}; add it, or give --partial")

@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     from oddclip.datasets.recognition import guard_copy, guard_inputs, open_dataset
     from oddclip.files.writing import check_outputs, write_text
     from oddclip.released.adapters import Runner
-    from oddclip.reports.pages.check import check_page
+    from oddclip.reports.check_page import check_page
     from oddclip.runner.selection import Shard
     from oddclip.toolkits.catalogue import Catalogue
 

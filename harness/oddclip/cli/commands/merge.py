@@ -14,9 +14,9 @@ from oddclip.cli.output import exit_status, print_json, progress
 from oddclip.cli.shared import add_flags
 from oddclip.errors import UsageError
 from oddclip.known.assessment import against_earlier
-from oddclip.reports.merging import merge_runs
+from oddclip.reports.documents import read_object
 from oddclip.reports.outputs import Outputs
-from oddclip.reports.results_file import read_object, run_object
+from oddclip.reports.results_file import merge_runs, run_object
 from oddclip.reports.summary import summarize
 from oddclip.runner.settings import OUTPUT_FLAGS
 
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _merge_checks(arguments: argparse.Namespace, files: dict[Path, dict[str, Any]], outputs: Outputs) -> int:
     from oddclip.check.report import listing, merge, summary, text
     from oddclip.files.writing import write_text
-    from oddclip.reports.pages.check import check_page
+    from oddclip.reports.check_page import check_page
 
     if outputs.github or arguments.against:
         raise UsageError(

@@ -19,7 +19,7 @@ from oddclip.cli.shared import INTERRUPTED_STATUS, add_shared_flags, session_fro
 from oddclip.errors import UsageError
 from oddclip.files.writing import check_outputs, write_text
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.pages.sweep import sweep_page
+from oddclip.reports.sweep_page import sweep_page
 from oddclip.search.sweep.choosing import BATCHES, choose_range, choose_subject, subject_of
 from oddclip.search.sweep.comparison import Comparison, compare, landmarks_of
 from oddclip.search.sweep.plot import plot

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from oddclip.reports.pages.frame import MARKS, badge, page, table, text
+from oddclip.reports.pages import MARKS, badge, page, table, text
 
 WIDTH = 1000
 MOST_DRAWN = 4000

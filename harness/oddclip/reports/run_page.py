@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oddclip.judge.verdict import Verdict
 from oddclip.reports.groups import group_failures
-from oddclip.reports.pages.frame import MARKS, asset, badge, page
-from oddclip.reports.pages.sounds import Sounds
+from oddclip.reports.pages import MARKS, render
+from oddclip.reports.sounds import Sounds
 from oddclip.reports.summary import tally
 from oddclip.runner.explanation import printable, summary_of
 from oddclip.runner.result import Result
@@ -60,8 +60,14 @@ def run_page(results: Sequence[Result], earlier: Mapping[str, Result]) -> str:
         "clips": sounds.clips,
         "marks": MARKS,
     }
-    changed = f"; {sum(bool(row['earlier']) for row in rows)} changed since the earlier run" * bool(earlier)
-    return page("oddclip run", tally(results) + changed, _body(results), asset("run.js"), data)
+    return render(
+        "run.html",
+        script="run.js",
+        data=data,
+        tally=tally(results),
+        changed=sum(bool(row["earlier"]) for row in rows) if earlier else None,
+        verdicts=[verdict for verdict in Verdict if any(result.verdict == verdict for result in results)],
+    )
 
 
 def _column_names(results: Sequence[Result]) -> list[str]:
@@ -77,7 +83,7 @@ def _column_names(results: Sequence[Result]) -> list[str]:
     for result in results:
         varying = [len(set(each)) > 1 for each in zip(*seen[result.test_id], strict=True)]
         differences = [value for value, varies in zip(conditions(result), varying, strict=True) if varies]
-        names.append(result.step + f" ({', '.join(differences)})" * bool(differences))
+        names.append(f"{result.step} ({', '.join(differences)})" if differences else result.step)
     return names
 
 
@@ -109,32 +115,3 @@ def _change(result: Result, earlier: Result | None) -> str | None:
     if earlier is None or (earlier.verdict, earlier.signature) == (result.verdict, result.signature):
         return None
     return earlier.verdict + (f" ({earlier.signature})" if earlier.signature else "")
-
-
-def _body(results: Sequence[Result]) -> str:
-    counts = Counter(result.verdict for result in results)
-    present = [verdict for verdict in Verdict if counts[verdict]]
-    return f"""\
-<noscript><p>This page draws itself with JavaScript. It loads nothing.</p></noscript>
-<div class="row">
-  {"".join(f"<span>{badge(verdict)}</span>" for verdict in present)}
-  <span><span class="badge new">&nbsp;</span> not a known failure</span>
-  <span><span class="badge changed">_</span> changed</span>
-</div>
-<div class="row">
-  <input id="search" type="search" size="30" placeholder="step, case or message" aria-label="Search">
-  <select id="toolkit" aria-label="Toolkit"><option value="">every toolkit</option></select>
-  <select id="verdict" aria-label="Verdict">
-    <option value="">every verdict</option><option value="failing">failures</option>
-    <option value="new">new failures</option><option value="changed">changed</option>
-    {"".join(f"<option>{verdict}</option>" for verdict in present)}
-  </select>
-  <span id="count" class="faint" aria-live="polite"></span>
-  <a href="#known">known failures</a>
-</div>
-<section id="new" hidden><h2>New failures</h2><div></div></section>
-<section id="changes" hidden><h2>Changed since the earlier run</h2><table class="list"></table></section>
-<section id="matrix" hidden><h2>Steps and cases</h2><div></div></section>
-<section id="reports" hidden><h2>Public reports</h2><table class="list"></table></section>
-<section id="known" hidden><h2>Known failures, by signature</h2><div></div></section>
-<dialog id="detail"></dialog>"""

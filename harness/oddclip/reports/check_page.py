@@ -6,7 +6,7 @@ from typing import Any
 from oddclip.check.pace import counted, describe_seconds
 from oddclip.check.report.findings import LISTS
 from oddclip.check.report.text import conclusion
-from oddclip.reports.pages.frame import badge, page, table, text
+from oddclip.reports.pages import badge, page, table, text
 
 MOST_GROUPS = 200
 HEIGHT = 160
@@ -30,7 +30,7 @@ def _group(group: Mapping[str, Any]) -> str:
     basis = f"; {group['run']:,} run, {group['count'] - group['run']:,} inferred"
     facts = {
         "remedy": text(group["remedy"]),
-        "verdict": group["verdict"] and badge(group["verdict"]) + basis,
+        "verdict": group["verdict"] and str(badge(group["verdict"])) + basis,
         "message": group["message"] and f"<pre>{text(group['message'])}</pre>",
         "such as": table(["id", "line", "seconds", "path"], examples),
     }

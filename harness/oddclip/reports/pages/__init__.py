@@ -1,1 +1,0 @@
-"""Self-contained HTML pages. They load nothing, and show what users and toolkits wrote as text."""
