@@ -8,28 +8,26 @@ from hypothesis import strategies as st
 
 from oddclip.clips.clip import Recording, SyntheticClip, check_clip
 from oddclip.clips.spec import format_clips, parse_clips
-from oddclip.search.shrink.passes import shrink_fully
-from oddclip.search.shrink.run import samples_of
-from oddclip.search.shrink.search import Search
+from oddclip.judge.verdict import Verdict
+from oddclip.runner.running import Job
+from oddclip.search.core import Behaviour
+from oddclip.search.shrink import samples_of, shrink
+from search.planted import PlantedPool
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 
 
 def shrunk(clips, fails, width=2):
-    asked = []
-
-    def oracle(batches):
-        asked.extend(batches)
-        return [bool(fails(batch)) for batch in batches]
-
+    pool = PlantedPool(lambda job: Behaviour(Verdict.CRASHED if fails(job.clips) else Verdict.TRAINED), width)
     assert fails(clips)
-    search = Search(tuple(clips), oracle, width)
-    shrink_fully(search)
-    assert fails(search.best)
-    assert len(set(asked)) == len(asked)
+    found = shrink(pool, Job(None, tuple(clips)))
+    assert fails(found.clips)
+    *asked, again = (job.clips for job in pool.asked)
+    assert (len(set(asked)), again, found.stopped) == (len(asked), found.clips, None)
+    assert found.runs == len(pool.asked)
     for clip in {clip for batch in asked for clip in batch}:
         check_clip(clip)
-    return search.best
+    return found.clips
 
 
 def chars(clip):

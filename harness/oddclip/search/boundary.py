@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 
@@ -31,9 +32,9 @@ def find_boundary(
 ) -> int:
     """A number for which `holds` is true, whose neighbour toward `outside` is one for which it is false.
 
-    It is taken to be true at `inside` and false at `outside`, either of which may be the greater. Only numbers
-    strictly between them are asked about, each at most once, so `outside` may be one past the end of a range.
-    Where the answer changes once, that is the boundary found, in at most log2 of the distance calls, rounded up.
+    It is taken to be true at `inside` and false at `outside`, either of which may be the greater. Only
+    numbers strictly between them are asked about, each at most once, so `outside` may be one past the end of
+    a range. It makes at most log2 of the distance calls, rounded up.
 
     With `stride`, it first gallops from `inside` in steps that grow `growth` times. That is quicker for a
     boundary that is near, and prefers the nearest of several.
@@ -91,7 +92,5 @@ def open_gaps(answers: Iterable[tuple[int, object]]) -> list[tuple[int, int]]:
     """
     tried = sorted(answers, key=lambda each: each[0])
     return [
-        (low, high)
-        for (low, before), (high, after) in zip(tried, tried[1:], strict=False)
-        if high - low > 1 and before != after
+        (low, high) for (low, before), (high, after) in pairwise(tried) if high - low > 1 and before != after
     ]

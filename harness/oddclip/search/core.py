@@ -6,11 +6,13 @@ with Search(pool, "shrinking", seconds=120) as search:
 return best, search.stopped               # reached after Ctrl-C and a spent budget too
 """
 
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import islice
 from types import TracebackType
 from typing import Self
 
@@ -41,17 +43,22 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class Behaviour:
-    """What a run did. Two are equal, and so the same failure, if verdict and signature agree."""
+    """What a run did. Two are equal, and so the same failure, if all but their messages agree."""
 
     verdict: Verdict
     signature: str | None = None
     message: str = field(default="", compare=False)
+    objection: str | None = field(default=None, kw_only=True)  # why a verdict that passes fails all the same
+
+    @property
+    def passes(self) -> bool:
+        return self.verdict.passes and self.objection is None
 
     @classmethod
     def of(cls, result: Result) -> Self:
         """Its message is the step's own, or else the verdict's reason; empty for a run that trained."""
         message = "" if result.verdict == Verdict.TRAINED else result.message or result.reason
-        return cls(result.verdict, result.signature, message)
+        return cls(result.verdict, result.signature, message, objection=result.objection)
 
 
 def same_failure(one: Result, other: Result) -> bool:
@@ -114,6 +121,11 @@ class Search:
             return max(0.0, self._deadline - time.monotonic())
         return float("inf") if self._seconds is None else self._seconds
 
+    @property
+    def runs_left(self) -> int:
+        """More than any search can make, if there is no limit on runs."""
+        return sys.maxsize if self._most_runs is None else max(0, self._most_runs - self.runs)
+
     def allow(self, seconds: float) -> None:
         """Sets the time that is left, counted from now."""
         self._deadline = time.monotonic() + seconds
@@ -121,6 +133,10 @@ class Search:
     def remember(self, job: Job, result: Result) -> None:
         """Adds a result that was got elsewhere to the memo."""
         self._memo[job] = result
+
+    def recall(self, job: Job) -> Result | None:
+        """The job's result if it is in the memo. Nothing runs."""
+        return self._memo.get(job)
 
     def run(self, job: Job, *, memo: bool = True) -> Result:
         """One job's result, as from `run_each`."""
@@ -149,13 +165,14 @@ class Search:
                 self._memo[jobs[equals[number][0]]] = result
             yield from ((index, result) for index in equals[number])
 
-    def run_in_order(self, jobs: Sequence[Job]) -> Iterator[Result]:
+    def run_in_order(self, jobs: Iterable[Job]) -> Iterator[Result]:
         """Results in the order of the jobs, a wave of the pool's size at a time.
 
         A caller that stops at the first hit wastes less than a wave, and gets the same hit on any machine.
         """
-        for start in range(0, len(jobs), self.pool.size):
-            yield from self.run_all(jobs[start : start + self.pool.size])
+        waiting = iter(jobs)
+        while wave := list(islice(waiting, self.pool.size)):
+            yield from self.run_all(wave)
 
     def boundary(
         self, build: Callable[[int], Job], holds: Callable[[Result], bool], inside: int, outside: int
@@ -169,13 +186,10 @@ class Search:
         )
 
     def _run_new(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Result]]:
-        affordable = jobs if self._most_runs is None else jobs[: max(0, self._most_runs - self.runs)]
-        if affordable:
+        if affordable := jobs[: self.runs_left]:
             self._check_time()
             try:
-                with closing(
-                    self.pool.run_each(affordable, None if self._patient else self._deadline)
-                ) as ends:
+                with closing(self._start(affordable)) as ends:
                     for ended, found in enumerate(ends, 1):
                         self._count_run()
                         yield found
@@ -185,6 +199,13 @@ class Search:
                 raise Stopped(Stop.OUT_OF_TIME) from None
         if len(affordable) < len(jobs):
             raise Stopped(Stop.OUT_OF_RUNS)
+
+    def _start(self, jobs: Sequence[Job]) -> Generator[tuple[int, Result], None, None]:
+        deadline = None if self._patient else self._deadline
+        if len(jobs) == 1 and deadline is None:
+            yield 0, self.pool.run(jobs[0])  # in this thread, so that Ctrl-C ends an installation too
+        else:
+            yield from self.pool.run_each(jobs, deadline)
 
     def _check_time(self) -> None:
         if self._deadline is not None and not self.seconds_left:

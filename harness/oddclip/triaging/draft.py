@@ -8,7 +8,7 @@ from oddclip.cases.case import Case, Report
 from oddclip.clips.clip import SyntheticClip
 from oddclip.runner.pool import Pool
 from oddclip.runner.settings import Settings
-from oddclip.search.shrink.run import INTERRUPTED
+from oddclip.search.core import Stop
 from oddclip.toolkits.toolkit import DEFAULT_CONTROL, Step
 from oddclip.triaging.clues import read_clues
 from oddclip.triaging.guesses import guesses
@@ -43,7 +43,7 @@ class Findings:
     @property
     def interrupted(self) -> bool:
         return any(each.interrupted for each in self.hunts) or bool(
-            self.refined and self.refined.stopped == INTERRUPTED
+            self.refined and self.refined.stopped == Stop.INTERRUPTED
         )
 
 

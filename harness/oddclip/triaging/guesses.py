@@ -7,7 +7,7 @@ from oddclip.cases.case import Case
 from oddclip.clips.clip import ClipSpec, SyntheticClip
 from oddclip.runner.running import Job
 from oddclip.runner.selection import applies, check_case
-from oddclip.search.shrink.run import samples_of
+from oddclip.search.shrink import samples_of
 from oddclip.toolkits.toolkit import Step
 from oddclip.triaging.clues import LONGEST, Clues
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
-from oddclip.search.shrink.run import INTERMITTENT, INTERRUPTED, OUT_OF_TIME, shrink
+from oddclip.search.core import Stop
+from oddclip.search.shrink import shrink
 from oddclip.triaging.guesses import healthy_clip
 from oddclip.triaging.hunt import Run
 from oddclip.triaging.twin import Twin, find_twin, with_clips
@@ -42,12 +43,12 @@ def refine(pool: Pool, found: Run, seconds: float, progress: Callable[[str], Non
             fewer = replace(best, options={key: value for key, value in best.options.items() if key != name})
             best = fewer if fails_alike(fewer) else best
         progress("shrinking the batch")
-        unshrunk, shrunk = best, shrink(pool, best, seconds=seconds / 2, progress=progress)
-        if shrunk.result.signature != found.result.signature or shrunk.stopped == INTERMITTENT:
-            return Refined(found, stopped=INTERMITTENT)
+        unshrunk, shrunk = best, shrink(pool, best, seconds=seconds / 2)
+        if shrunk.result.signature != found.result.signature or shrunk.stopped == Stop.INTERMITTENT:
+            return Refined(found, stopped=Stop.INTERMITTENT)
         best = replace(best, clips=shrunk.clips)
         results[_key(best)] = shrunk.result
-        if shrunk.stopped == INTERRUPTED:
+        if shrunk.stopped == Stop.INTERRUPTED:
             raise KeyboardInterrupt
         progress("looking for a twin")
         deadline = time.monotonic() + seconds
@@ -66,9 +67,9 @@ def refine(pool: Pool, found: Run, seconds: float, progress: Callable[[str], Non
                 best = moved
                 break
     except TimeoutError:
-        stopped = OUT_OF_TIME
+        stopped = Stop.OUT_OF_TIME
     except KeyboardInterrupt:
-        stopped = INTERRUPTED
+        stopped = Stop.INTERRUPTED
     return Refined(Run(best, results[_key(best)]), twin, stopped)
 
 

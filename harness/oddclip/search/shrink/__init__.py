@@ -1,1 +1,0 @@
-"""The smallest batch that fails in the same way."""
