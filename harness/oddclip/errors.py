@@ -20,6 +20,10 @@ class HarnessError(OddclipError):
     """An environment, a runtime or a step is broken, so nothing was shown about the toolkit."""
 
 
+class BuildError(HarnessError):
+    """An environment or an image could not be installed."""
+
+
 class UnavailableError(OddclipError):
     """A step cannot run here for want of something that the user provides. Its cases are skipped."""
 

@@ -9,7 +9,7 @@ from oddclip.judge.announcements import announcement
 from oddclip.judge.errors import judge_errors
 from oddclip.judge.memory import exhausted_memory
 from oddclip.judge.signature import SEPARATOR
-from oddclip.judge.verdict import Judgement, Verdict
+from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.logs.chain import Error
 from oddclip.runtimes.facts import Outcome
 from oddclip.toolkits.toolkit import Override
@@ -34,23 +34,23 @@ def judge_outcome(outcome: Outcome, around: Context) -> Judgement:
         return _out_of_memory("the kernel killed the step because memory ran out")
     if outcome.ending == "timeout":
         reason = f"no answer within {around.timeout:g} s"
-        return Judgement(Verdict.HUNG, reason, signature=SEPARATOR.join((Verdict.HUNG, "time limit")))
+        return Judgement(Reason.TIME_LIMIT, reason, signature=SEPARATOR.join((Verdict.HUNG, "time limit")))
     if outcome.ending == "died":
         return _death(outcome)
     if outcome.ending == "raised":
         if around.control is None and (mismatch := why_uncallable(outcome.chain[0])):
-            return Judgement(Verdict.ERROR, mismatch)
+            return Judgement(Reason.STEP_BREAKS_CONTRACT, mismatch)
         names = [*around.clip_ids, *around.clip_paths]
         return judge_errors(outcome.chain, clip_names=names, overrides=around.overrides)
     if outcome.ending == "unloadable":
         error = outcome.chain[0]
         return Judgement(
-            Verdict.ERROR, why_unloadable(error), error.message, error=error, chain=outcome.chain
+            Reason.STEP_UNLOADABLE, why_unloadable(error), error.message, error=error, chain=outcome.chain
         )
     if outcome.ending == "lost":
-        return Judgement(Verdict.ERROR, outcome.problem or "the worker was lost")
+        return Judgement(Reason.WORKER_LOST, outcome.problem or "the worker was lost")
     if outcome.problem:
-        return Judgement(Verdict.ERROR, f"the step {outcome.problem}")
+        return Judgement(Reason.STEP_BREAKS_CONTRACT, f"the step {outcome.problem}")
     return judge_finished(outcome, around.clip_ids, around.control, learns=around.learns)
 
 
@@ -71,11 +71,11 @@ def _death(outcome: Outcome) -> Judgement:
         if outcome.signal
         else f"the step exited with status {outcome.exit_status} and no result"
     )
-    return Judgement(Verdict.CRASHED, reason, signature=SEPARATOR.join((Verdict.CRASHED, "python", how)))
+    return Judgement(Reason.DIED, reason, signature=SEPARATOR.join((Verdict.CRASHED, "python", how)))
 
 
 def _out_of_memory(reason: str) -> Judgement:
-    return Judgement(Verdict.OOM, reason, signature=SEPARATOR.join((Verdict.OOM, "host")))
+    return Judgement(Reason.OUT_OF_MEMORY, reason, signature=SEPARATOR.join((Verdict.OOM, "host")))
 
 
 def judge_finished(
@@ -94,41 +94,45 @@ def judge_finished(
         said = announcement(outcome.log, control.log, clip_ids, outcome.left_out)
     if used < total and not said:
         return _failure(
-            Verdict.DROPPED,
+            Reason.CLIPS_LEFT_OUT,
             "clips left out",
             f"{total - used} of {total} clips never reached the model, and the log does not say so",
         )
     if idle and not (said and outcome.used is None):
         return _failure(
-            Verdict.DROPPED, "no update", "the optimizer made no update, as it does on a healthy batch"
+            Reason.NO_UPDATE, "no update", "the optimizer made no update, as it does on a healthy batch"
         )
     if judged and not idle and 0 in (outcome.grad_norm, outcome.watched_norm):
-        return _failure(Verdict.DROPPED, "zero gradient", "every gradient is zero, so nothing was learnt")
+        return _failure(
+            Reason.ZERO_GRADIENT, "zero gradient", "every gradient is zero, so nothing was learnt"
+        )
     if said:
         count = "the clips were" if idle else f"{total - used} of {total} clips were"
         reason = f"{count} left out, and the log says so"
-        return Judgement(Verdict.FILTERED, reason, message=said[0], names_clip=said[1])
+        return Judgement(Reason.ANNOUNCED, reason, message=said[0], names_clip=said[1])
     if not learns:
-        return Judgement(Verdict.TRAINED, "the step finished, and every clip was used")
+        return Judgement(Reason.DATA_PATH_ONLY, "the step finished, and every clip was used")
     measured = outcome.grad_norm is not None or outcome.watched_norm is not None
     what = "the loss and the gradients are" if measured else "the loss is"
-    return Judgement(Verdict.TRAINED, f"{what} finite, and no clip was left out")
+    return Judgement(Reason.FINITE, f"{what} finite, and no clip was left out")
 
 
 def _nonfinite(outcome: Outcome) -> Judgement | None:
     if outcome.loss is not None and not math.isfinite(outcome.loss):
-        return _failure(Verdict.NONFINITE, "loss", f"the loss is {outcome.loss}")
+        return _failure(Reason.NONFINITE_LOSS, "loss", f"the loss is {outcome.loss}")
     reported = f"though the step reported a loss of {outcome.loss:.4g}" if outcome.loss is not None else ""
     if outcome.watched_loss is not None:
-        return _failure(Verdict.NONFINITE, "loss", f"the loss was {outcome.watched_loss}, {reported}")
+        return _failure(Reason.NONFINITE_LOSS, "loss", f"the loss was {outcome.watched_loss}, {reported}")
     for norm in (outcome.watched_norm, outcome.grad_norm):
         if norm is not None and not math.isfinite(norm):
-            return _failure(Verdict.NONFINITE, "gradient", f"the gradient's norm is {norm}, {reported}")
+            return _failure(
+                Reason.NONFINITE_GRADIENT, "gradient", f"the gradient's norm is {norm}, {reported}"
+            )
     return None
 
 
-def _failure(verdict: Verdict, kind: str, reason: str) -> Judgement:
-    return Judgement(verdict, reason, signature=SEPARATOR.join((verdict, kind)))
+def _failure(code: Reason, kind: str, reason: str) -> Judgement:
+    return Judgement(code, reason, signature=SEPARATOR.join((code.verdict, kind)))
 
 
 _MOVE_UNDER_MAIN = 'move the code that reads arguments or trains under `if __name__ == "__main__":`'

@@ -7,7 +7,7 @@ from oddclip.judge.frames import RELAYS, back_end_of, file_name, is_toolkit_code
 from oddclip.judge.memory import exhausted_memory
 from oddclip.judge.signature import signature_of
 from oddclip.judge.unfolding import unfold
-from oddclip.judge.verdict import Judgement, Verdict
+from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.judge.wording import names_a_clip, why_unclear
 from oddclip.logs.chain import ENDINGS, Chain, Error
 from oddclip.toolkits.toolkit import Override
@@ -21,11 +21,9 @@ def judge_errors(
 ) -> Judgement:
     """`clip_names` are the ids and paths by which a message can name a clip. The chain is not empty."""
     errors = unfold(chain)
-    verdict, reason, error = (
-        _out_of_memory(errors) or _overruled(errors, overrides) or _walk(errors, clip_names)
-    )
+    code, reason, error = _out_of_memory(errors) or _overruled(errors, overrides) or _walk(errors, clip_names)
     return Judgement(
-        verdict=verdict,
+        code=code,
         reason=reason,
         message=error.message.strip(),
         signature=signature_of(error, clip_names),
@@ -35,40 +33,40 @@ def judge_errors(
     )
 
 
-def _out_of_memory(errors: Chain) -> tuple[Verdict, str, Error] | None:
+def _out_of_memory(errors: Chain) -> tuple[Reason, str, Error] | None:
     for error in reversed(errors):
         if memory := exhausted_memory(error):
-            return Verdict.OOM, f"the error shows that {memory} memory ran out", error
+            return Reason.OUT_OF_MEMORY, f"the error shows that {memory} memory ran out", error
     return None
 
 
-def _overruled(errors: Chain, overrides: Sequence[Override]) -> tuple[Verdict, str, Error] | None:
+def _overruled(errors: Chain, overrides: Sequence[Override]) -> tuple[Reason, str, Error] | None:
     for error in errors:
         for override in overrides:
             if re.search(override.pattern, error.message):
                 return (
-                    Verdict(override.verdict),
+                    Reason.DECLARED_CLEAR if override.verdict == Verdict.REJECTED else Reason.DECLARED_CRASH,
                     f"toolkit.toml overrules the judge: {override.reason}",
                     error,
                 )
     return None
 
 
-def _walk(errors: Chain, clip_names: Sequence[str]) -> tuple[Verdict, str, Error]:
+def _walk(errors: Chain, clip_names: Sequence[str]) -> tuple[Reason, str, Error]:
     unclear = None
     for depth, error in enumerate(errors, 1):
         if depth < len(errors) and _only_exits(error):
             continue
         if accident := why_accidental(error):
-            return Verdict.CRASHED, accident, error
+            return Reason.ACCIDENTAL_ERROR, accident, error
         unclear = why_unclear(_own_words(error, errors[depth:]), clip_names)
         if unclear is None:
             return (
-                Verdict.REJECTED,
+                Reason.CLEAR_ERROR,
                 "the toolkit refused on purpose, and said what is wrong with the input",
                 error,
             )
-    return Verdict.CRASHED, f"the toolkit raised the error on purpose, but {unclear}", errors[-1]
+    return Reason.UNCLEAR_ERROR, f"the toolkit raised the error on purpose, but {unclear}", errors[-1]
 
 
 def _only_exits(error: Error) -> bool:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 from oddclip.logs.chain import Chain, Error
 
 
 class Verdict(StrEnum):
+    """What a step did with a batch. Each equals its name in lower case, as in `verdict == "trained"`."""
+
     TRAINED = "trained"
     REJECTED = "rejected"
     FILTERED = "filtered"
@@ -28,12 +31,64 @@ class Verdict(StrEnum):
         return not self.passes and self not in (Verdict.ERROR, Verdict.SKIPPED)
 
 
+class Reason(StrEnum):
+    """Why a result has its verdict. Code decides on these; the sentence beside them is for people."""
+
+    verdict: Verdict
+
+    def __new__(cls, code: str, verdict: Verdict = Verdict.ERROR) -> Self:
+        reason = str.__new__(cls, code)
+        reason._value_, reason.verdict = code, verdict
+        return reason
+
+    FINITE = "finite", Verdict.TRAINED
+    DATA_PATH_ONLY = "data_path_only", Verdict.TRAINED
+
+    CLEAR_ERROR = "clear_error", Verdict.REJECTED
+    DECLARED_CLEAR = "declared_clear", Verdict.REJECTED
+    ANNOUNCED = "announced", Verdict.FILTERED
+
+    ACCIDENTAL_ERROR = "accidental_error", Verdict.CRASHED
+    UNCLEAR_ERROR = "unclear_error", Verdict.CRASHED
+    DECLARED_CRASH = "declared_crash", Verdict.CRASHED
+    DIED = "died", Verdict.CRASHED
+
+    NONFINITE_LOSS = "nonfinite_loss", Verdict.NONFINITE
+    NONFINITE_GRADIENT = "nonfinite_gradient", Verdict.NONFINITE
+
+    CLIPS_LEFT_OUT = "clips_left_out", Verdict.DROPPED
+    NO_UPDATE = "no_update", Verdict.DROPPED
+    ZERO_GRADIENT = "zero_gradient", Verdict.DROPPED
+
+    TIME_LIMIT = "time_limit", Verdict.HUNG
+
+    MEMORY_LIMIT = "memory_limit", Verdict.OOM
+    OUT_OF_MEMORY = "out_of_memory", Verdict.OOM
+
+    CONTROL_FAILED = "control_failed"
+    STEP_UNLOADABLE = "step_unloadable"
+    STEP_BREAKS_CONTRACT = "step_breaks_contract"
+    GPU_UNUSED = "gpu_unused"
+    DISK_FULL = "disk_full"
+    WORKER_LOST = "worker_lost"
+    BUILD_FAILED = "build_failed"
+    HARNESS_FAILED = "harness_failed"
+
+    UNAVAILABLE = "unavailable", Verdict.SKIPPED
+
+
 @dataclass(frozen=True)
 class Judgement:
-    verdict: Verdict
+    """A verdict with its grounds. `reason` is `code` as a sentence about this batch."""
+
+    code: Reason
     reason: str
     message: str = ""
     signature: str | None = None
     names_clip: bool = False
     error: Error | None = None  # the one that decided the verdict
     chain: Chain = ()  # with errors that came as text unfolded
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.code.verdict

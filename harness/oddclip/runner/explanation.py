@@ -10,7 +10,9 @@ from oddclip.logs.chain import ENDINGS
 from oddclip.runner.result import Result
 
 MOST_CLIP_LINES = 6
-_CONTROL_CHARACTERS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+_CONTROL_CHARACTERS = re.compile(
+    r"(?:\x1b\[|\x9b)[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+)
 
 
 def explain(result: Result, *, traceback: bool = False, rerun: bool = False) -> str:
@@ -22,7 +24,7 @@ def explain(result: Result, *, traceback: bool = False, rerun: bool = False) -> 
 
 
 def printable(text: str) -> str:
-    """A toolkit's words must not move the cursor."""
+    """A toolkit's words must not move the cursor, or turn the text around."""
     return _CONTROL_CHARACTERS.sub("", text)
 
 

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 from oddclip.clips.clip import ClipSpec
 from oddclip.clips.spec import format_clips
-from oddclip.errors import HarnessError, UnavailableError
+from oddclip.errors import BuildError, HarnessError, UnavailableError
 from oddclip.files.tables import Scalar
 from oddclip.judge.checks import Context, judge_outcome
 from oddclip.judge.frames import is_toolkit_code, where_raised
-from oddclip.judge.verdict import Judgement, Verdict
+from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.logs.chain import Error
 from oddclip.logs.signals import split_stack_dump
 from oddclip.progress import log
@@ -108,9 +108,12 @@ class Runner:
                 return _control_failed(result, control, healthy)
             attempt = self._station.run(plan, control.method, job)
         except UnavailableError as error:
-            return replace(result, verdict=Verdict.SKIPPED, reason=str(error))
+            return replace(
+                result, verdict=Verdict.SKIPPED, reason=str(error), reason_code=Reason.UNAVAILABLE.value
+            )
         except HarnessError as error:
-            return replace(result, verdict=Verdict.ERROR, reason=str(error))
+            code = Reason.BUILD_FAILED if isinstance(error, BuildError) else Reason.HARNESS_FAILED
+            return replace(result, reason=str(error), reason_code=code.value)
         result = with_findings(result, attempt, self._judge(step, job, attempt, control.attempt.outcome))
         if self.settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
             return replace(result, objection="--strict: the message does not name the clip")
@@ -177,7 +180,7 @@ class Runner:
         stayed_on_cpu = job.device == "cuda" and attempt.outcome.software.used_gpu is False
         if judgement.verdict == Verdict.TRAINED and stayed_on_cpu:
             reason = "the step never touched the GPU; move the model and the batch to batch.device"
-            return Judgement(Verdict.ERROR, reason)
+            return Judgement(Reason.GPU_UNUSED, reason)
         return judgement
 
     def _with_surroundings(self, result: Result, step: Step, plan: WorkerPlan, control: Control) -> Result:
@@ -203,15 +206,16 @@ class Runner:
 
 def _control_failed(result: Result, control: Control, options: Mapping[str, Scalar]) -> Result:
     found = control.judgement
-    reason = found.reason
+    code, reason = found.code, found.reason
     if found.verdict != Verdict.ERROR:
+        code = Reason.CONTROL_FAILED
         given = " ".join(option_flags(options))
         first = f"Check {given}, mend the step" if given else "Mend the step"
         reason = (
             f"the healthy control must train before any case counts, and it is {found.verdict}: {reason}. "
             f"{first}, or declare another control in toolkit.toml"
         )
-    judgement = replace(found, verdict=Verdict.ERROR, reason=reason, signature=None, names_clip=False)
+    judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False)
     return with_findings(result, control.attempt, judgement)
 
 
@@ -264,6 +268,7 @@ def with_findings(result: Result, attempt: Attempt, judgement: Judgement) -> Res
         result,
         verdict=judgement.verdict,
         reason=tidy(judgement.reason),
+        reason_code=judgement.code.value,
         message=tidy(judgement.message[:MESSAGE_CHARACTERS]),
         signature=judgement.signature,
         names_clip=judgement.names_clip,
