@@ -1,7 +1,6 @@
 """The sweep against made-up steps, whose truth is known at every length."""
 
 import hashlib
-from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -9,37 +8,35 @@ from hypothesis import strategies as st
 
 from oddclip.clips.clip import SyntheticClip
 from oddclip.judge.verdict import Verdict
-from oddclip.search.sweep.advice import advise
+from oddclip.reports.sweep import SweepComparison, advise
+from oddclip.reports.sweep_views import plot
+from oddclip.runner.running import Job
+from oddclip.search.core import Behaviour, Search
 from oddclip.search.sweep.chart import draw_chart
-from oddclip.search.sweep.comparison import compare
 from oddclip.search.sweep.explore import explore
-from oddclip.search.sweep.findings import Behaviour
-from oddclip.search.sweep.plot import plot
-from oddclip.search.sweep.record import EarlierSweep
-from oddclip.search.sweep.subject import Subject
-from oddclip.search.sweep.survey import OutOfRuns, Survey
+from oddclip.search.sweep.lengths import LengthMap
+from oddclip.search.sweep.run import SweptBatch
+from search.planted import PlantedPool
 
 TRAINS = Behaviour(Verdict.TRAINED)
 KERNEL = Behaviour(Verdict.CRASHED, "kernel")
 MASK = Behaviour(Verdict.CRASHED, "mask")
 REFUSED = Behaviour(Verdict.REJECTED, "too short")
-SUBJECT = Subject(SyntheticClip(0, chars=1))
+SUBJECT = SweptBatch(SyntheticClip(0, chars=1))
 
 quick = settings(derandomize=True, max_examples=30, deadline=None, database=None)
 
 
 def sweep(truth, first=0, last=480000, most_runs=1000, seeded=False):
     """Every chart is checked for what must hold whatever the step does."""
-    asked = []
-
-    def oracle(lengths, seed):
-        asked.extend(lengths)
-        return [(n, truth(n, seed) if seeded else truth(n)) for n in reversed(lengths)]
-
-    survey = Survey(oracle, first, last, most_runs)
-    with suppress(OutOfRuns):
-        explore(survey, SUBJECT.plan())
-    chart = draw_chart(survey)
+    pool = PlantedPool(lambda job: truth(job.clips[0].samples, *([job.seed] if seeded else [])))
+    search = Search(pool, "sweeping", runs=most_runs)
+    known = LengthMap(search, lambda length, seed: Job(None, SUBJECT.batch(length), seed=seed), first, last)
+    with search:
+        explore(known, SUBJECT.strategy())
+    chart = draw_chart(known)
+    asked = [job.clips[0].samples for job in pool.asked]
+    assert len(set(pool.asked)) == len(asked)
     assert chart.runs == len(asked) <= most_runs
     assert first <= min(asked) <= max(asked) <= last
     assert [each.first for each in chart.stretches] == [first] + [
@@ -50,7 +47,7 @@ def sweep(truth, first=0, last=480000, most_runs=1000, seeded=False):
     assert sum(each.last - each.first + 1 for each in chart.ranges) + unresolved == last - first + 1
     for each in chart.ranges:
         if each.evidence == "run":
-            assert set(range(each.first, each.last + 1)) <= survey.seen.keys()
+            assert set(range(each.first, each.last + 1)) <= known.seen.keys()
     return chart
 
 
@@ -76,7 +73,7 @@ def test_two_limits():
     chart = sweep(wav2vec2)
     assert ranges(chart) == [(0, 399, KERNEL), (400, 3279, MASK), (3280, 480000, TRAINS)]
     assert {each.evidence for each in chart.ranges} == {"inferred"}
-    assert (chart.bands, advise(chart, SUBJECT).text) == ((), "trains from 3280 samples, 0.205 s")
+    assert (chart.bands, advise(chart, SUBJECT).text) == ([], "trains from 3280 samples, 0.205 s")
 
 
 @quick
@@ -146,7 +143,9 @@ def test_scattered_failures_get_a_share_and_no_made_up_limits(grain, short):
 
     chart = sweep(truth)
     assert [each.kind for each in chart.stretches] == ["uniform", "scattered"]
-    assert dict(chart.stretches[1].shares)[MASK] == pytest.approx(0.2, abs=0.1)
+    assert {each.behaviour: each.share for each in chart.stretches[1].shares}[MASK] == pytest.approx(
+        0.2, abs=0.1
+    )
     for each in chart.ranges:
         assert each.evidence == "sampled" or {truth(n) for n in range(each.first, each.last + 1)} == {
             each.behaviour
@@ -183,10 +182,8 @@ def test_a_sweep_that_is_cut_short_claims_nothing_false_of_what_it_ran(most_runs
 
 
 def against(before, after):
-    old = sweep(before, last=20000)
-    earlier = EarlierSweep(None, "length", "0", 1, (), old.first, old.last, old.ranges, old.seen)
-    comparison = compare(earlier, sweep(after, last=20000))
-    return comparison.is_clean, [(change.first, change.last, change.kind) for change in comparison.changes]
+    comparison = SweepComparison.of(sweep(before, last=20000), sweep(after, last=20000))
+    return comparison.clean, [(each.first, each.last, each.change) for each in comparison.changes]
 
 
 @pytest.mark.parametrize(

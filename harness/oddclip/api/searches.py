@@ -1,20 +1,102 @@
 """A session's sweep, shrink and bisect."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from oddclip.api.base import BaseSession, ClipName, StepName
 from oddclip.errors import UsageError, located
+from oddclip.files.paths import at_home
+from oddclip.files.writing import check_outputs, write_text
+from oddclip.progress import log
 from oddclip.runner.running import Job
 from oddclip.runner.settings import MOST_SEED
 from oddclip.units import parse_count, parse_time
 
 if TYPE_CHECKING:
     from oddclip.reports.shrink import ShrinkReport
+    from oddclip.reports.sweep import SweepReport
+
+_MOST_RUNS_EVER = 1_000_000
 
 
 class Searches(BaseSession):
     """Many runs that answer one question. On Ctrl-C each returns what it has found, and says so."""
+
+    def sweep(
+        self,
+        step: StepName,
+        *,
+        min: str | int | None = None,
+        max: str | int | None = None,
+        vary: str | None = None,
+        clip: str | None = None,
+        batch: str | None = None,
+        beside: ClipName | Sequence[ClipName] | None = None,
+        seeds: str | int = 6,
+        max_runs: str | int | None = None,
+        exhaustive: bool = False,
+        against: str | os.PathLike[str] | None = None,
+        html: str | os.PathLike[str] | None = None,
+    ) -> "SweepReport":
+        """The exact lengths from `min` to `max` (0 to 30 s) at which the step's verdict or signature changes.
+
+        The keywords are the flags of `oddclip sweep`. Both sides of every limit were run; most lengths
+        between limits are inferred, unless `exhaustive`. `against` repeats a saved sweep and compares.
+        `html` is checked before the first run. If it then cannot be written, the report still comes back,
+        and its `unwritten` says why. Raises HarnessError if the step is broken.
+        """
+        import msgspec
+
+        from oddclip.reports.sweep import SweepReport
+        from oddclip.reports.sweep_views import sweep_page
+        from oddclip.search.sweep.chart import landmarks_of
+        from oddclip.search.sweep.run import MOST_RUNS, choose_batch, choose_range, sweep
+
+        found = self.step(step)
+        saved, page = (
+            self.settings.base / at_home(os.fspath(path)) if path else None for path in (against, html)
+        )
+        others = [beside] if isinstance(beside, str | int | os.PathLike) else beside
+        swept = choose_batch(found, vary, clip, batch, self._clips(others) if others else ())
+        earlier = None
+        if saved:
+            stored = SweepReport.read(saved)
+            with located(str(saved)):
+                chosen, swept, earlier = swept, stored.swept_batch(), stored.chart
+                if (vary or clip or batch or others) and chosen != swept:
+                    raise UsageError("swept another batch; leave out --vary, --clip, --batch and --beside")
+        first, last = choose_range(swept, min, max, earlier)
+        with located("--seeds"):
+            strategy = replace(swept.strategy(), seeds=parse_count(seeds, 1, 100))
+        if earlier:
+            strategy = replace(strategy, landmarks=strategy.landmarks + landmarks_of(earlier))
+        most_runs = MOST_RUNS
+        if exhaustive:
+            if last - first >= _MOST_RUNS_EVER:
+                raise UsageError(
+                    f"--exhaustive: the range is over the limit of {_MOST_RUNS_EVER:,} runs; narrow it"
+                )
+            strategy, most_runs = replace(strategy, window=last - first + 1), last - first + MOST_RUNS
+        if max_runs is not None:
+            with located("--max-runs"):
+                most_runs = parse_count(max_runs, 2, _MOST_RUNS_EVER)
+        check_outputs({"--html": page}, [saved, self.settings.known], force=self.settings.force)
+        self.known.of(found)  # a wrong file is better found before the wait
+
+        done = sweep(self.pool, found, swept, first, last, strategy, most_runs)
+        if done.stopped:
+            self.close()  # or a run that was abandoned would hold up the next
+        known = {each.signature for each in done.examples if self.known.recognise(found, each).known}
+        report = SweepReport.of(done, swept, earlier, sorted(filter(None, known)))
+        try:
+            if page:
+                write_text(page, sweep_page(report))
+        except UsageError as error:
+            log.error("%s", error)
+            return msgspec.structs.replace(report, unwritten=str(error))
+        return report
 
     def shrink(
         self, step: StepName, *clips: ClipName, budget: str | float | None = None, seed: int | None = None
