@@ -9,6 +9,7 @@ from oddclip import released
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from oddclip.api.crashes import triage
     from oddclip.api.session import Session
     from oddclip.errors import HarnessError, OddclipError, UnavailableError, UsageError
     from oddclip.judge.verdict import Verdict
@@ -28,6 +29,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "__version__",
+    "triage",
 ]
 
 _HOMES = {
@@ -40,6 +42,7 @@ _HOMES = {
     "UnavailableError": "errors",
     "UsageError": "errors",
     "Verdict": "judge.verdict",
+    "triage": "api.crashes",
 }
 
 released.install()

@@ -13,7 +13,7 @@ from oddclip.judge.verdict import Verdict
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
 from oddclip.toolkits.catalogue import Catalogue
-from oddclip.triaging.clues import read_clues
+from oddclip.triaging.guesses import read_clues
 from oddclip.triaging.source import read_source
 from oddclip.triaging.twin import find_twin
 from user_project import eventually

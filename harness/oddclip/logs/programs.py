@@ -27,7 +27,7 @@ MOST_LINES_TO_A_CAUSE = 40
 
 
 def find_kaldi_errors(lines: Sequence[str]) -> Iterator[Sighting]:
-    """ERROR lines and failed assertions. One that only tells of a failed read gets its cause from the last."""
+    """ERROR lines and failed assertions. A failed read or write is caused by the error before it."""
     last: Sighting | None = None
     for number, line in enumerate(lines):
         error = _kaldi_error(line)

@@ -1,15 +1,98 @@
-"""The batches worth trying against a report, the likeliest first."""
+"""The clues in a report's text, and the batches worth trying against it, the likeliest first."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from oddclip.cases.case import Case
 from oddclip.clips.clip import ClipSpec, SyntheticClip
+from oddclip.files.tables import Scalar
+from oddclip.judge.normalize import without_paths
 from oddclip.runner.running import Job
 from oddclip.runner.selection import applies, check_case
+from oddclip.runner.settings import Settings, read_scalar
 from oddclip.search.shrink import samples_of
 from oddclip.toolkits.toolkit import Step
-from oddclip.triaging.clues import LONGEST, Clues
+
+RATE = 16000
+LONGEST = 120 * RATE
+MOST_OF_A_KIND = 6
+MOST_CHARACTERS = 200_000
+
+_NUMBER = r"(?<![\w.])(\d{1,7}(?:\.\d{1,7})?)"
+_IS = r"""["']? {0,3}(?:[:=]|is|of)? {0,3}["']?"""
+_TIME = re.compile(
+    rf"(?:{_NUMBER} ?(?:and|to|-) ?)?(?<![\w.])(\d{{1,7}}(?:\.\d{{1,7}})?) ?(ms|s|secs?|seconds?)(?![\w/])"
+)
+_DURATION = re.compile(rf"(?i)duration{_IS}{_NUMBER}(?! ?ms)")
+_SAMPLES = re.compile(rf"{_NUMBER}[ -]samples?\b")
+_BATCH_SIZE = re.compile(rf"(?i)batch[_ -]?size{_IS}{_NUMBER}")
+_RATE = re.compile(rf"(?i)sampl(?:e|ing)[_ -]?(?:rate|frequency){_IS}{_NUMBER}|{_NUMBER} ?(k?)Hz")
+
+
+@dataclass(frozen=True)
+class Clues:
+    """The settings, durations and sizes that a report's text states."""
+
+    lengths: tuple[int, ...]  # in samples
+    numbers: tuple[int, ...]  # of the error's message, where one may be a length or a count of labels
+    rates: tuple[int, ...]
+    batch_size: int | None
+    options: Mapping[str, Scalar]
+    releases: tuple[str, ...]  # locked ones that the text names
+
+    def under(self, settings: Settings) -> "Clues":
+        """What the user chose stands, whatever the report says."""
+        options = {key: value for key, value in self.options.items() if key not in settings.options}
+        return replace(self, options=options, releases=() if settings.release else self.releases)
+
+
+def read_clues(text: str, message: str, step: Step | None) -> Clues:
+    """`message` is that of the report's error. Without a step, no option or release is looked for."""
+    if len(text) > MOST_CHARACTERS:
+        text = text[: MOST_CHARACTERS // 2] + text[-MOST_CHARACTERS // 2 :]
+    times = [
+        float(number) * RATE / (1000 if unit == "ms" else 1)
+        for *numbers, unit in _TIME.findall(text)
+        for number in filter(None, numbers)
+    ]
+    stated = [float(number) * RATE for number in _DURATION.findall(text)]
+    rates = (float(named or hertz) * (1000 if kilo else 1) for named, hertz, kilo in _RATE.findall(text))
+    releases = step.toolkit.releases if step else ()
+    return Clues(
+        lengths=_some([*map(float, _SAMPLES.findall(text)), *stated, *times], 0, LONGEST),
+        numbers=_some(map(float, re.findall(_NUMBER, without_paths(message[:1000]))), 2, LONGEST),
+        rates=tuple(rate for rate in _some(rates, 4000, 192000) if rate != RATE),
+        batch_size=next(iter(_some(map(float, _BATCH_SIZE.findall(text)), 1, 256)), None),
+        options=_options(text, step) if step else {},
+        releases=tuple(
+            each.name for each in releases if re.search(rf"(?<![\d.]){re.escape(each.name)}(?!\d)", text)
+        ),
+    )
+
+
+def _some(numbers: Iterable[float], least: int, most: int) -> tuple[int, ...]:
+    distinct = dict.fromkeys(round(number) for number in numbers if least <= number <= most)
+    return tuple(islice(distinct, MOST_OF_A_KIND))
+
+
+def _options(text: str, step: Step) -> dict[str, Scalar]:
+    """A report is a stranger's text, so it sets numbers and switches only, and never a trusted option."""
+    options: dict[str, Scalar] = {}
+    for name, default in (step.options or {}).items():
+        if name in step.trusted_options or isinstance(default, str):
+            continue
+        spelling = "[_-]?".join(map(re.escape, re.split("[_-]", name)))
+        pattern = (
+            rf"(?i)(?<![a-z_]){spelling}{_IS}(true|false|-?\d{{1,9}}(?:\.\d{{1,9}})?(?:e-?\d{{1,2}})?)(?!\w)"
+        )
+        value = read_scalar(found[1].lower()) if (found := re.search(pattern, text)) else default
+        fits = type(value) is type(default) or (type(value) is int and type(default) is float)
+        if fits and value != default:
+            options[name] = value
+    return options
+
 
 # Steps of a third keep within the ranges in which one layer after another fails.
 LADDER = (0, *dict.fromkeys(round(16 * 1.33**rung) for rung in range(38)))
@@ -18,22 +101,22 @@ LONGEST_TRANSCRIPT = 5000
 
 @dataclass(frozen=True)
 class Guess:
+    """A batch that may fail as reported."""
+
     origin: str  # for the list of what was tried
-    trial: Job
+    job: Job
 
 
 def guesses(step: Step, clues: Clues, cases: Sequence[Case], known: Sequence[Case]) -> list[Guess]:
     """`known` are the cases that are on record with this failure."""
-    for case in known:
-        check_case(case, step)
-    on_record = [Guess("cases known to fail so", _trial(step, case)) for case in known]
+    on_record = [Guess("cases known to fail so", _job(step, case)) for case in known]
     catalogue = [case for case in cases if case.step is None and applies(case, step) and not case.report]
-    for case in catalogue:
+    for case in (*known, *catalogue):
         check_case(case, step)
     catalogue.sort(key=lambda case: sum(map(samples_of, case.clips)) > LONGEST)
     fresh = [
         *(Guess("batches from the report's numbers", Job(step, clips)) for clips in _stated(step, clues)),
-        *(Guess("edge cases", _trial(step, case)) for case in catalogue),
+        *(Guess("edge cases", _job(step, case)) for case in catalogue),
         *(
             Guess("lengths", Job(step, clips))
             for samples in LADDER
@@ -43,29 +126,24 @@ def guesses(step: Step, clues: Clues, cases: Sequence[Case], known: Sequence[Cas
     default = step.releases[0].name if step.releases else None
     releases = [*(name for name in clues.releases if name != default), None]
     varied = [
-        replace(
-            guess, trial=replace(guess.trial, options={**options, **guess.trial.options}, release=release)
-        )
+        replace(guess, job=replace(guess.job, options={**options, **guess.job.options}, release=release))
         for release in releases
         for options in ([clues.options, {}] if clues.options else [{}])
         for guess in fresh
     ]
-    distinct: dict[object, Guess] = {}
+    distinct: dict[Job, Guess] = {}
     for guess in on_record + varied:
-        distinct.setdefault((guess.trial, tuple(sorted(guess.trial.options.items()))), guess)
+        distinct.setdefault(guess.job, guess)
     return list(distinct.values())
 
 
 def healthy_clip(step: Step) -> SyntheticClip:
+    """A plain clip with the length and rate of the step's control."""
     first = step.control[0]
-    return (
-        SyntheticClip(first.samples, rate=first.rate)
-        if isinstance(first, SyntheticClip)
-        else SyntheticClip(samples_of(first))
-    )
+    return SyntheticClip(samples_of(first), rate=first.rate if isinstance(first, SyntheticClip) else RATE)
 
 
-def _trial(step: Step, case: Case) -> Job:
+def _job(step: Step, case: Case) -> Job:
     default = step.releases[0].name if step.releases else None
     release = case.releases[0] if case.step and case.releases and default not in case.releases else None
     return Job(step, case.clips, case.options, release, case.seed)

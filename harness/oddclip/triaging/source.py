@@ -1,20 +1,20 @@
 """A report's text: from a file, standard input, or an issue on GitHub."""
 
 import html
-import io
-import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
+import msgspec
+
 from oddclip.errors import UsageError
-from oddclip.logs.read import Excerpt, read_excerpt, read_log
+from oddclip.logs.read import Excerpt, excerpt_of, read_log
 
 MOST_BYTES = 16 << 20
 SECONDS = 30
@@ -25,6 +25,8 @@ _ISSUE_URL = re.compile(r"https://github\.com/[\w.-]{1,100}/[\w.-]{1,100}/issues
 
 @dataclass(frozen=True)
 class Source:
+    """A report as it was read."""
+
     log: Excerpt
     url: str | None
     name: str  # the issue's number, or the file's stem
@@ -33,8 +35,10 @@ class Source:
 def read_source(name: str, url: str | None = None) -> Source:
     """`url` is the address of a report that was saved to a file."""
     if re.match(r"(?i)https?://", name):
+        if url:
+            raise UsageError("--url is for a report that you saved to a file; leave it out")
         url = public_url(name)
-        log = read_excerpt(io.BytesIO(_download(url).encode("utf-8", "replace")))
+        log = excerpt_of(_download(url))
     else:
         log = read_log(name)
         # An address that is the only one in a saved report is, as a rule, its own.
@@ -59,22 +63,17 @@ def public_url(url: str) -> str:
 def _download(url: str) -> str:
     parts = urlsplit(url)
     issue = _ISSUE_PATH.fullmatch(parts.path)
+    thread = issue and f"repos/{issue[1]}/issues/{issue[2]}"
     on_github = parts.hostname in ("github.com", "www.github.com")
     try:
         if issue and on_github:
             api = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
-            return _thread(
-                f"{api.rstrip('/')}/repos/{issue[1]}/issues/{issue[2]}", os.environ.get("GITHUB_TOKEN")
-            )
+            return _thread(f"{api.rstrip('/')}/{thread}", os.environ.get("GITHUB_TOKEN"))
         if issue:
-            try:  # GitHub Enterprise
-                return _thread(
-                    f"{parts.scheme}://{parts.netloc}/api/v3/repos/{issue[1]}/issues/{issue[2]}", None
-                )
-            except (HTTPError, ValueError):
-                pass
+            with suppress(HTTPError, ValueError, msgspec.DecodeError):  # it may be GitHub Enterprise
+                return _thread(f"{parts.scheme}://{parts.netloc}/api/v3/{thread}", None)
         return _page_text(_get(url, None))
-    except (OSError, HTTPException, ValueError, RecursionError) as error:
+    except (OSError, HTTPException, ValueError, RecursionError, msgspec.DecodeError) as error:
         refused = on_github and isinstance(error, HTTPError) and error.code in (401, 403, 404, 429)
         remedy = "check the address, set GITHUB_TOKEN, or " if refused else ""
         raise UsageError(
@@ -82,25 +81,28 @@ def _download(url: str) -> str:
         ) from error
 
 
+class _Post(msgspec.Struct):
+    """An issue, or a comment on one."""
+
+    title: str | None = None
+    body: str | None = None
+    comments: object = 0
+
+    def __str__(self) -> str:
+        return "\n\n".join(filter(None, (self.title, self.body)))
+
+
 def _thread(address: str, token: str | None) -> str:
-    issue = json.loads(_get(address, token))
-    if not isinstance(issue, dict):
-        raise ValueError("the answer is not an issue")
-    opening = _post(issue)
-    comments = json.loads(_get(f"{address}/comments?per_page=100", token)) if issue.get("comments") else []
-    replies = [_post(each) for each in comments] if isinstance(comments, list) else []
+    issue = msgspec.json.decode(_get(address, token), type=_Post)
+    comments = _get(f"{address}/comments?per_page=100", token) if issue.comments else "[]"
     # Of two tracebacks the later one counts, and the reporter's must win over a reply's.
-    return "\n\n".join([*reversed(replies), opening])
-
-
-def _post(post: Any) -> str:
-    parts = [post.get(key) for key in ("title", "body")] if isinstance(post, dict) else []
-    return "\n\n".join(part for part in parts if isinstance(part, str))
+    return "\n\n".join(map(str, [*reversed(msgspec.json.decode(comments, type=list[_Post])), issue]))
 
 
 def _page_text(page: str) -> str:
-    if page.lstrip().startswith("{") and (post := _post(json.loads(page))):
-        return post
+    with suppress(msgspec.DecodeError):  # a log of JSON lines is no post
+        if post := str(msgspec.json.decode(page, type=_Post)):
+            return post
     is_html = re.search(r"(?i)<(?:!doctype|html|body)\b", page[:2000])
     return html.unescape(re.sub(r"<[^<>]{1,2000}>", "", page)) if is_html else page
 

@@ -4,21 +4,91 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from oddclip.cases.case import Case, Report
+from oddclip.cases.case import Case, Report, matches
 from oddclip.judge.errors import judge_errors
 from oddclip.judge.verdict import Judgement, Verdict
 from oddclip.known.failures import KnownFailures
 from oddclip.logs.read import Excerpt
 from oddclip.toolkits.toolkit import Step
-from oddclip.triaging.hints import hint_for
-from oddclip.triaging.matching import Likeness, likeness, undamaged
-from oddclip.triaging.ranking import in_frames
+from oddclip.triaging.matching import Likeness, in_frames, likeness, undamaged
 
 _LONG_NUMBER = re.compile(r"(?<![\w.])\d{4,12}(?!\w)")
+_ALL_SHORT = " Padding hides it beside a longer clip, so it strikes when a whole batch is short."
+
+# What kinds of clip lie behind the back ends' usual errors. The first that matches wins.
+_HINTS = (
+    (
+        r"Kernel size can't be greater|Output size is too small|kernel size exceed"
+        r"|ConvolutionNdForwardOutputDim",
+        "A clip too short for a convolution: earlier strides left fewer frames than its kernel spans."
+        + _ALL_SHORT,
+    ),
+    (
+        r"mask_?length|larger sample than|cannot sample n_sample",
+        "A clip with fewer frames than the masking or the sampling of negatives needs." + _ALL_SHORT,
+    ),
+    (
+        r"window size|window shape cannot|Padding size should be less|n_fft"
+        r"|maximum size for tensor at dimension",
+        "A clip shorter than one window of the feature extractor, or empty. Channels that were taken for "
+        "time look the same, so check for stereo files too.",
+    ),
+    (
+        r"more than 1 value per channel|more than 1 spatial element",
+        "A batch of one clip, such as the last of an epoch, or a clip of a single frame: normalisation "
+        "has one value to work with.",
+    ),
+    (
+        r"stack expects each tensor|same number of dimensions|Sizes of tensors must match|inhomogeneous shape"
+        r"|Expected \dD|Given groups=|could not (?:be )?broadcast",
+        "Clips that differ in a way that the batching does not expect: most often a stereo file among "
+        "mono ones, else another sampling rate or an unpadded length.",
+    ),
+    (
+        r"Not enough time for target|(?:input|target|logit)_?lengths|[Ll]abels?'? (?:sequence )?length",
+        "A transcript that does not fit: too long for its clip's frames or for the model, or empty.",
+    ),
+    (
+        r"device-side assert|index out of range in self|[Ll]abel values must",
+        "An index out of range: a character outside the vocabulary, or a clip or transcript longer than "
+        "the model's table of positions.",
+    ),
+    (
+        r"Error opening|[Ff]ormat not recogni|RIFF|only PCM|[Ff]ailed to (?:open|decode|load audio)",
+        "A file that the reader cannot decode: empty, cut short, not audio, or in an encoding that it lacks.",
+    ),
+    (
+        r"division by zero|zero-size array|out of bounds for \w+ \d+ with size 0|non-zero size|of 0 elements"
+        r"|empty (?:sequence|range|Tensor)|non-empty|rows == 0|negative dimension",
+        "Something empty: a clip of no samples or no frames, an empty transcript, or a batch from which "
+        "every clip was filtered.",
+    ),
+    (
+        r"size of tensor a",
+        "Two lengths that should agree: a clip or transcript longer than the model's table of positions, "
+        "or a count of frames that is off by one at certain lengths.",
+    ),
+    (
+        r"is invalid for input of size|shape mismatch",
+        "Code that takes all clips, or all batches, to have equally many frames or masked steps. Look for"
+        " unequal lengths and for digital silence.",
+    ),
+    (
+        r"(?i)\bnan\b|not finite|non-?finite",
+        "Digital silence, NaN samples in a float file, or a transcript with more labels than its clip has"
+        " frames.",
+    ),
+    (
+        r"Error running command",
+        "No kind of clip in itself: this line hides the real exception, which is often a failed "
+        "allocation. Try a smaller minibatch.",
+    ),
+)
+_MEMORY = "A very long clip, or many long ones in a batch: every clip is padded to the longest."
 
 
 @dataclass(frozen=True)
-class Match:
+class Precedent:
     """A case that is on record with a signature."""
 
     case_id: str
@@ -30,14 +100,16 @@ class Match:
 
 
 @dataclass(frozen=True)
-class Triage:
+class Diagnosis:
+    """A log's error as judged, and what is on record about it."""
+
     judgement: Judgement
     hint: str | None
-    matches: tuple[Match, ...]  # reports first
-    elsewhere: tuple[Match, ...]  # the same message, from other code
+    matches: tuple[Precedent, ...]  # reports first
+    elsewhere: tuple[Precedent, ...]  # the same message, from other code
 
 
-def triage(log: Excerpt, steps: Sequence[Step], cases: Sequence[Case], known: KnownFailures) -> Triage | None:
+def diagnose(log: Excerpt, steps: Sequence[Step], cases: Sequence[Case], known: KnownFailures) -> Diagnosis | None:
     """None if the log holds no error."""
     if not log.chain:
         return None
@@ -52,31 +124,31 @@ def triage(log: Excerpt, steps: Sequence[Step], cases: Sequence[Case], known: Kn
     numbers = set(_LONG_NUMBER.findall(f"{judgement.message} {log.text[:100_000]}"))
     records.sort(key=lambda each: (-_closeness(each, numbers), -alike[each.signature]))
     refusals = _refusals(cases, judgement, toolkits)
-    return Triage(
+    return Diagnosis(
         judgement=replace(judgement, signature=signature),
-        hint=hint_for(judgement),
+        hint=_hint_for(judgement),
         matches=_distinct([*(each for each in records if alike[each.signature] >= Likeness.SAME), *refusals]),
         elsewhere=_distinct(each for each in records if alike[each.signature] == Likeness.ELSEWHERE),
     )
 
 
-def _records(steps: Sequence[Step], cases: Sequence[Case], known: KnownFailures) -> Iterator[Match]:
+def _records(steps: Sequence[Step], cases: Sequence[Case], known: KnownFailures) -> Iterator[Precedent]:
     # A case that expects to pass stands for its report only where no case beside it fails.
     failing = {case.source for case in cases if not case.expect}
     for case in cases:
         passes = case.twin_of or (case.expect and case.source in failing)
         if case.report and case.report.signature and not passes:
-            yield Match(case.id, case.step, case.report.signature, case.report.cause, case, case.report.url)
+            yield Precedent(case.id, case.step, case.report.signature, case.report.cause, case, case.report.url)
     by_id = {case.id: case for case in cases}
     for step in steps:
         for failure in known.of(step):
             for name in failure.cases:
                 found = by_id.get(name)
                 url = found.report.url if found and found.report else failure.upstream
-                yield Match(name, step.id, failure.signature, failure.cause, found, url)
+                yield Precedent(name, step.id, failure.signature, failure.cause, found, url)
 
 
-def _closeness(match: Match, numbers: set[str]) -> int:
+def _closeness(match: Precedent, numbers: set[str]) -> int:
     """Reports come first, and of those that share a signature, the one whose figures the log has."""
     report = match.case.report if match.case else None
     if report is None:
@@ -84,24 +156,27 @@ def _closeness(match: Match, numbers: set[str]) -> int:
     return 1 + len(numbers.intersection(_LONG_NUMBER.findall(f"{report.url} {report.cause} {report.proved}")))
 
 
-def _refusals(cases: Sequence[Case], judgement: Judgement, toolkits: Collection[str]) -> Iterator[Match]:
+def _refusals(cases: Sequence[Case], judgement: Judgement, toolkits: Collection[str]) -> Iterator[Precedent]:
     """A case that passes has no signature on record, but it may demand this very message."""
     for case in cases if judgement.verdict == Verdict.REJECTED else ():
-        if (
-            case.match
-            and (case.step or "").partition("/")[0] in toolkits
-            and re.search(case.match, judgement.message)
-        ):
+        toolkit = (case.step or "").partition("/")[0]
+        if case.match and toolkit in toolkits and matches(case.match, judgement.message):
             report = case.report or Report(url=None)
-            yield Match(case.id, case.step, judgement.signature or "", report.cause, case, report.url)
+            yield Precedent(case.id, case.step, judgement.signature or "", report.cause, case, report.url)
 
 
-def _distinct(matches: Iterable[Match]) -> tuple[Match, ...]:
-    first: dict[tuple[str, str | None], Match] = {}
-    for match in matches:
+def _distinct(records: Iterable[Precedent]) -> tuple[Precedent, ...]:
+    first: dict[tuple[str, str | None], Precedent] = {}
+    for match in records:
         first.setdefault((match.case_id, match.step), match)
     return tuple(first.values())
 
 
 def _is_flattened(text: str) -> bool:
     return any(line.count('File "') > 1 or 'last): File "' in line for line in text.splitlines())
+
+
+def _hint_for(judgement: Judgement) -> str | None:
+    if judgement.verdict == Verdict.OOM:
+        return _MEMORY
+    return next((hint for pattern, hint in _HINTS if re.search(pattern, judgement.message[:2000])), None)

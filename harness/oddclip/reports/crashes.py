@@ -1,0 +1,170 @@
+"""What `triage` and `repro` answer, as documents and as text."""
+
+import shlex
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import msgspec
+
+from oddclip.judge.frames import file_name, where_raised
+from oddclip.judge.verdict import Verdict
+from oddclip.runner.explanation import explain, printable
+from oddclip.runner.result import Result
+from oddclip.triaging.triage import Diagnosis, Precedent
+from oddclip.units import listed
+
+MOST_STEPS, MOST_CASES, MOST_FILES = 4, 5, 12
+
+
+class Match(msgspec.Struct, frozen=True):
+    """A case that is on record with the log's failure."""
+
+    case: str
+    step: str | None
+    cause: str
+    report: str | None  # its address
+    why: str  # the case exists
+    way_out: str
+
+
+class Triage(msgspec.Struct, frozen=True):
+    """What a log means. If it holds no error, `verdict` and the rest are None, and the lists are empty."""
+
+    verdict: Verdict | None = None
+    reason: str | None = None
+    reason_code: str | None = None
+    type: str | None = None
+    message: str | None = None
+    file: str | None = None  # of the innermost frame, as are `function` and `line`
+    function: str | None = None
+    line: int | None = None
+    raised: str | None = None  # where, in a phrase
+    signature: str | None = None
+    explanation: str | None = None  # what kinds of clip usually cause it
+    known: list[str] = []  # ids of cases, reports first
+    matches: list[Match] = []
+    elsewhere: list[str] = []  # steps on which other code gives the same message
+    next: str | None = None  # a command: it runs the best match, or else drafts a case
+
+    @classmethod
+    def of(cls, found: Diagnosis, log: str, flags: Sequence[str]) -> Self:
+        """`log` and `flags` are for the next command."""
+        judgement, error = found.judgement, found.judgement.error
+        frame = error.frames[-1] if error and error.frames else None
+        command: list[str] = ["new", log]
+        if found.matches:
+            best = found.matches[0]
+            command = ["run", best.step, "-k", best.case_id] if best.step else []
+        return cls(
+            verdict=judgement.verdict,
+            reason=judgement.reason,
+            reason_code=judgement.reason_code,
+            type=error.type if error else None,
+            message=judgement.message,
+            file=file_name(frame) if frame else None,
+            function=frame.function if frame else None,
+            line=frame.line if frame else None,
+            raised=where_raised(error) if error else None,
+            signature=judgement.signature,
+            explanation=found.hint,
+            known=list(dict.fromkeys(each.case_id for each in found.matches)),
+            matches=[_match(each) for each in found.matches],
+            elsewhere=list(dict.fromkeys(each.step or each.case_id for each in found.elsewhere)),
+            next=shlex.join(["oddclip", *command, *flags]) if command else None,
+        )
+
+    @property
+    def exit_status(self) -> int:
+        """1 for a crash, and 0 for a clear validation error or no error."""
+        return 0 if self.verdict is None or self.verdict.passes else 1
+
+    def to_json(self) -> dict[str, Any]:
+        """What `triage --json` prints."""
+        return dict(msgspec.to_builtins(self))
+
+
+@dataclass(frozen=True)
+class Repro(Result):
+    """The batch's result, and the folder that shows it. `out` is None if the step could not run."""
+
+    out: str | None = None
+    files: list[str] = field(default_factory=list)
+    verified: bool | None = None  # whether repro.py failed in the same way; None if it was not run
+    output: str = ""  # the end of what repro.py said, if it did not
+    has_recordings: bool = False
+
+    @property
+    def exit_status(self) -> int:
+        """0 for a folder, 1 if its script did not show the failure, 2 for a skip and 3 for an error."""
+        if self.out is None:
+            return 3 if self.verdict == Verdict.ERROR else 2
+        return 1 if self.verified is False else 0
+
+
+def triage_text(found: Triage) -> str:
+    if found.verdict is None:
+        return "no error found: the text holds no traceback, error line or fatal signal"
+    return labelled(found.verdict, _rows(found), whole=("signature", "report", "rerun", "next"))
+
+
+def repro_text(repro: Repro) -> str:
+    if repro.out is None:
+        return explain(repro)
+    files = [name for name in repro.files if not name.startswith("clips/")]
+    lines = [explain(repro), "", f"wrote {repro.out}: clips/, {listed(files, MOST_FILES)}"]
+    if repro.verified:
+        lines.append("repro.py was run, and fails in the same way. Paste report.md, and attach the folder.")
+    elif repro.verified is None:
+        lines.append("repro.py was not run, since the step ran in a container. Try it before you send it.")
+    else:
+        lines += [
+            "repro.py did NOT fail in the same way. The step may need a file that was not copied. It said:",
+            textwrap.indent(repro.output, "  "),
+        ]
+    if repro.has_recordings:
+        lines.append("clips/ holds copies of your recordings; `oddclip shrink` may find synthetic ones instead.")
+    return printable("\n".join(lines))
+
+
+def labelled(heading: str, rows: Iterable[tuple[str, str | None]], whole: Sequence[str]) -> str:
+    """A heading over the rows that have a text. Those not labelled as in `whole` are wrapped."""
+    lines = [heading]
+    for label, text in rows:
+        if text and text.strip():
+            parts = [text] if label in whole else textwrap.wrap(text, 98, break_on_hyphens=False, max_lines=8)
+            lines += [f"  {'' if number else label:9} {part}" for number, part in enumerate(parts)]
+    return printable("\n".join(lines))
+
+
+def _match(precedent: Precedent) -> Match:
+    case = precedent.case
+    why, way_out = case.why if case else "", case.report.way_out if case and case.report else ""
+    return Match(precedent.case_id, precedent.step, precedent.cause, precedent.upstream, why, way_out)
+
+
+def _rows(found: Triage) -> Iterator[tuple[str, str | None]]:
+    yield "error", found.type and f"{found.type}: {found.message}".rstrip(": ")
+    yield "raised", found.raised
+    yield "why", found.reason
+    yield "signature", found.signature
+    yield "usually", found.explanation
+    if not found.matches:
+        yield "known", "no case fails in this way"
+        if found.elsewhere:
+            yield "similar", f"the same message comes from other code on {listed(found.elsewhere, MOST_CASES)}"
+    groups: dict[tuple[str | None, str | None], list[Match]] = {}
+    for match in found.matches:
+        groups.setdefault((match.step, match.report), []).append(match)
+    said: set[str] = set()
+    for (step, url), matches in list(groups.items())[:MOST_STEPS]:
+        first = matches[0]
+        yield "known", listed([match.case for match in matches], MOST_CASES) + (f" on {step}" if step else "")
+        if first.cause not in said:
+            yield from (("cause", first.cause or first.why), ("fix", first.way_out))
+        said.add(first.cause)
+        yield "report", url
+    if len(groups) > MOST_STEPS:
+        yield "known", f"and {len(groups) - MOST_STEPS} more, which --json lists"
+    yield "rerun" if found.matches else "next", found.next
