@@ -5,6 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from oddclip.triaging.twin import find_twin
 
 from oddclip.cases.load import load_cases
 from oddclip.clips.spec import format_clips
@@ -15,7 +16,6 @@ from oddclip.runner.running import Job
 from oddclip.toolkits.catalogue import Catalogue
 from oddclip.triaging.guesses import read_clues
 from oddclip.triaging.source import read_source
-from oddclip.triaging.twin import find_twin
 from user_project import eventually
 
 STEPS = """\

@@ -141,22 +141,29 @@ class Crashes(BaseSession):
         trains is a UsageError.
         """
         from oddclip.reports.crashes import Repro
-        from oddclip.repro.folder import Exhibit, check_free, write_repro
+        from oddclip.repro.folder import check_free, write_repro
+        from oddclip.repro.script import Exhibit
 
         step, case = self._subject(subject, clips, seed)
         folder = self._file(out)
         check_free(folder, force=self.settings.force)
         release = release_named(step, next(iter(case.releases), None))
         self.known.of(step)  # a wrong file is better found before the wait
-        result = self.known.recognise(step, self.pool.run(Job(step, case.clips, case.options, release, case.seed)))
+        result = self.known.recognise(
+            step, self.pool.run(Job(step, case.clips, case.options, release, case.seed))
+        )
         if result.verdict == Verdict.TRAINED:
-            raise UsageError(f"{step.id} trains on this batch, so there is nothing to show; name one that fails")
+            raise UsageError(
+                f"{step.id} trains on this batch, so there is nothing to show; name one that fails"
+            )
         repro = Repro(**{each.name: getattr(result, each.name) for each in fields(result)})
         if result.verdict in (Verdict.ERROR, Verdict.SKIPPED):
             return repro
         files, verified, output = write_repro(folder, Exhibit(step, case, release, self.settings, result))
         recorded = any(isinstance(clip, Recording) for clip in case.clips)
-        return replace(repro, out=str(folder), files=files, verified=verified, output=output, has_recordings=recorded)
+        return replace(
+            repro, out=str(folder), files=files, verified=verified, output=output, has_recordings=recorded
+        )
 
     def save_case(self, result: Result, path: FileName) -> Path | None:
         """Writes the batch of a result from `run` as a case file, with its options, seed and release.
@@ -175,7 +182,10 @@ class Crashes(BaseSession):
         words = shlex.split(result.rerun)  # `result.release` is the version as installed, not the lock's name
         release = words[words.index("--release") + 1] if "--release" in words else None
         job = Job(step, self._clips(result.clips), result.options, release)
-        write_case(*write_up_run(job, result, self.settings, path, id_for(path, self.cases)), force=self.settings.force)
+        write_case(
+            *write_up_run(job, result, self.settings, path, id_for(path, self.cases)),
+            force=self.settings.force,
+        )
         logger.info("wrote %s", path)
         return path
 
@@ -255,7 +265,10 @@ class Crashes(BaseSession):
                 words.append(f"--{flag.name}")
                 continue
             for path in value[len(usual) :] if flag.repeats else [value]:
-                words += [f"--{flag.name}", str(path.relative_to(base) if path.is_relative_to(base) else path)]
+                words += [
+                    f"--{flag.name}",
+                    str(path.relative_to(base) if path.is_relative_to(base) else path),
+                ]
         return words
 
     def _command_for(self, step: Step, case: Case) -> str:

@@ -124,7 +124,9 @@ def repro_text(repro: Repro) -> str:
             textwrap.indent(repro.output, "  "),
         ]
     if repro.has_recordings:
-        lines.append("clips/ holds copies of your recordings; `oddclip shrink` may find synthetic ones instead.")
+        lines.append(
+            "clips/ holds copies of your recordings; `oddclip shrink` may find synthetic ones instead."
+        )
     return printable("\n".join(lines))
 
 
@@ -153,7 +155,10 @@ def _rows(found: Triage) -> Iterator[tuple[str, str | None]]:
     if not found.matches:
         yield "known", "no case fails in this way"
         if found.elsewhere:
-            yield "similar", f"the same message comes from other code on {listed(found.elsewhere, MOST_CASES)}"
+            yield (
+                "similar",
+                f"the same message comes from other code on {listed(found.elsewhere, MOST_CASES)}",
+            )
     groups: dict[tuple[str | None, str | None], list[Match]] = {}
     for match in found.matches:
         groups.setdefault((match.step, match.report), []).append(match)

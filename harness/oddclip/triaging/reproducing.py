@@ -66,7 +66,9 @@ def reproduce(pool: Pool, guesses: Sequence[Guess], signature: str, seconds: flo
     The guesses get `seconds` once the step has started, shrinking half of that, and the twin as many again.
     """
     hunt = Hunt(guesses[0].job.step, len(guesses))
-    with Search(pool, f"searching {hunt.step.id}", seconds=seconds, runs=len(guesses), patient=True) as search:
+    with Search(
+        pool, f"searching {hunt.step.id}", seconds=seconds, runs=len(guesses), patient=True
+    ) as search:
         for guess, result in zip(guesses, search.run_in_order([each.job for each in guesses]), strict=True):
             if result.verdict == Verdict.SKIPPED or (result.verdict == Verdict.ERROR and not hunt.tried):
                 hunt.unusable = result.verdict
@@ -166,7 +168,9 @@ def _surroundings(job: Job) -> Iterator[Twin]:
     yield Twin(replace(job, clips=(*job.clips, healthy_clip(step))), "one more clip in the batch")
     if len(job.clips) > 1:
         yield Twin(replace(job, clips=job.clips[:-1]), "one clip fewer in the batch")
-    defaults = {name: value for name, value in (step.options or {}).items() if name not in step.trusted_options}
+    defaults = {
+        name: value for name, value in (step.options or {}).items() if name not in step.trusted_options
+    }
     others = [(name, defaults[name]) for name in job.options if name in defaults]
     for name, value in {**defaults, **job.options}.items():
         if isinstance(value, bool):

@@ -109,7 +109,9 @@ class Diagnosis:
     elsewhere: tuple[Precedent, ...]  # the same message, from other code
 
 
-def diagnose(log: Excerpt, steps: Sequence[Step], cases: Sequence[Case], known: KnownFailures) -> Diagnosis | None:
+def diagnose(
+    log: Excerpt, steps: Sequence[Step], cases: Sequence[Case], known: KnownFailures
+) -> Diagnosis | None:
     """None if the log holds no error."""
     if not log.chain:
         return None
@@ -138,7 +140,9 @@ def _records(steps: Sequence[Step], cases: Sequence[Case], known: KnownFailures)
     for case in cases:
         passes = case.twin_of or (case.expect and case.source in failing)
         if case.report and case.report.signature and not passes:
-            yield Precedent(case.id, case.step, case.report.signature, case.report.cause, case, case.report.url)
+            yield Precedent(
+                case.id, case.step, case.report.signature, case.report.cause, case, case.report.url
+            )
     by_id = {case.id: case for case in cases}
     for step in steps:
         for failure in known.of(step):

@@ -30,7 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with session_from(arguments) as session:
         draft = session.new(
-            arguments.source, step=arguments.step, out=arguments.out, url=arguments.url, budget=arguments.budget
+            arguments.source,
+            step=arguments.step,
+            out=arguments.out,
+            url=arguments.url,
+            budget=arguments.budget,
         )
     if arguments.json:
         print_json(draft.to_json())

@@ -8,7 +8,7 @@ from importlib.metadata import version
 import pytest
 import soundfile
 
-from oddclip.repro.text import without_places
+from oddclip.repro.report import without_places
 
 
 def repro(project, *arguments):
