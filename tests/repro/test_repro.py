@@ -8,6 +8,7 @@ from importlib.metadata import version
 import pytest
 import soundfile
 
+from oddclip import Session, UsageError
 from oddclip.repro.report import without_places
 
 
@@ -139,6 +140,39 @@ def test_requirements_are_pinned_and_nothing_names_a_place_on_this_machine(proje
     assert "````text\n" in texts["report.md"]
     for private in (str(project.folder.parent), sys.prefix, "ann-at-home"):
         assert not [name for name, text in texts.items() if private in text]
+
+
+def test_force_replaces_the_folders_own_files_and_keeps_the_rest(project):
+    project.on_short_clips("1 / 0")
+    kept = [project.write(name, "mine") for name in ("out/notes.txt", "out/clips/talk.wav", "out/watch.py")]
+    old = project.write("out/report.md", "mine")
+    with Session(folder=project.folder) as session, pytest.raises(UsageError, match="--force"):
+        session.repro("train.py:step", "100", out="out")
+    with Session(folder=project.folder, force=True) as session:
+        assert session.repro("train.py:step", "100", out="out").verified
+        with pytest.raises(UsageError, match=r"clip001\.wav: is in use"):
+            session.repro("train.py:step", "200", "out/clips/clip001.wav", out="out")
+    assert "ZeroDivisionError" in old.read_text()
+    assert [path.read_text() for path in kept] == ["mine"] * 3
+    assert soundfile.info(project.folder / "out/clips/clip001.wav").frames == 100
+
+
+def test_a_known_failure_gives_its_cause_and_users_text_stays_text(project, tmp_path):
+    odd = "'''\"\\ {{ 7 * 7 }} {% raw %} ```\n# heading"
+    project.on_short_clips("raise KeyError(batch.options['note'])")
+    with Session(folder=project.folder, options={"note": odd}) as session:
+        signature = session.run("train.py:step", "100").signature
+    entry = {"step": "train.py:step", "signature": signature, "verdict": "crashed"}
+    entry["cause"] = "- `__call__` drops ![it](x) & max_length"
+    lines = [f"{key} = {json.dumps(value)}" for key, value in entry.items()]
+    project.write("known.toml", "\n".join(["[[failure]]", *lines]))
+    with Session(folder=project.folder, options={"note": odd}, known="known.toml") as session:
+        found = session.repro("train.py:step", "100", out="out")
+    assert (found.known, found.verified, found.exit_status) == (True, True, 0)
+    report = (project.folder / "out/report.md").read_text()
+    assert r"\- \`\_\_call\_\_\` drops !\[it\](x) \& max_length" in report
+    assert report.endswith("max_length\n") and f"option note: {odd}\n````\n" in report
+    assert f"KeyError: {odd!r}" in run_elsewhere(project, tmp_path).stderr
 
 
 def test_a_script_that_does_not_show_the_failure_is_said_not_to(project):

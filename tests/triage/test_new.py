@@ -1,20 +1,22 @@
 import html
 import json
+import shlex
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from oddclip.triaging.twin import find_twin
+import soundfile
 
+from oddclip import Session
 from oddclip.cases.load import load_cases
 from oddclip.clips.spec import format_clips
 from oddclip.errors import UsageError
-from oddclip.judge.verdict import Verdict
-from oddclip.runner.result import Result
 from oddclip.runner.running import Job
+from oddclip.search.core import Search
 from oddclip.toolkits.catalogue import Catalogue
 from oddclip.triaging.guesses import read_clues
+from oddclip.triaging.reproducing import Hit, find_twin
 from oddclip.triaging.source import read_source
 from user_project import eventually
 
@@ -28,6 +30,7 @@ def mix(clip):
     return {1: 0}[clip.channels]
 
 def ctc(batch):
+    assert not (batch.seed == 5 and batch.options["augment"])
     for clip in batch.clips:
         mix(clip)
         frame(clip, batch.options["window"])
@@ -128,6 +131,9 @@ def test_ctrl_c_leaves_a_draft(kit):
         (SHORT, ["--out", "pyproject.toml"], "already exists"),
         (SHORT, ["--out", "case.txt"], "ends in .toml"),
         (SHORT, ["--url", "issue 12"], "no web address"),
+        (SHORT, ["--budget", "soon"], "--budget: 'soon' is no time"),
+        (SHORT, ["--budget", "0"], "is no budget"),
+        (SHORT, ["--force"], "give --out too"),
     ],
 )
 def test_bad_input_is_refused_in_a_line(kit, text, flags, complaint):
@@ -158,15 +164,57 @@ def test_try_saves_its_batch_with_its_flags_and_overwrites_nothing(kit):
 
 
 def test_where_no_clip_is_to_blame_the_twin_changes_a_setting(kit):
-    step = Catalogue.open([kit.folder / "kit"]).step("kit/ctc")
-    trial = Job(step, step.control, {"window": 64})
+    with Session(folder=kit.folder, workers=1) as session:
+        step = session.step("kit/ctc")
+        job = Job(step, step.control, {"window": 64}, seed=5)
+        case, twin = find_twin(Search(session.pool, "twin"), Hit(job, session.pool.run(job)))
+    assert (case, twin.change) == (job, "augment = false")
+    assert twin.job.options == {"window": 64, "augment": False}
 
-    def ask(candidate):
-        return Result(Verdict.TRAINED if candidate.options.get("augment") is False else Verdict.CRASHED, "")
 
-    case, twin = find_twin(ask, trial, lambda candidate: True)
-    assert (case, twin.change) == (trial, "augment = false")
-    assert twin.trial.options == {"window": 64, "augment": False}
+def test_a_session_drafts_in_its_folder_and_force_replaces_only_the_named_file(kit):
+    kit.write("crash.log", SHORT)
+    old = kit.write("cases/short.toml", '[[case]]\nid = "short"\nwhy = "Mine."\nclips = ["1s"]\n')
+    with (
+        Session(folder=kit.folder, cases="cases", workers=1) as session,
+        pytest.raises(UsageError, match="--force"),
+    ):
+        session.new("crash.log", out="cases/short.toml")
+    assert "Mine." in old.read_text()
+    with Session(folder=kit.folder, cases="cases", workers=1, force=True) as session:
+        with pytest.raises(UsageError, match="this run needs"):
+            session.new("crash.log", out="pyproject.toml")
+        draft = session.new("crash.log", out="cases/short.toml", step="kit/ctc", budget="2m")
+    assert (draft.reproduced, draft.case, draft.clips, draft.twin.clips) == (True, "short", ["776"], ["777"])
+    assert [case.id for case in load_cases([kit.folder / "cases"])] == ["short", "short-twin"]
+    assert draft.to_json()["twin"]["options"] == {"window": 777}
+
+
+def test_the_next_command_runs_the_case_with_the_flags_that_it_needs(kit):
+    (kit.folder / "pyproject.toml").unlink()
+    flags = ("--toolkits", "kit", "--no-known", "--strict", "-o", "model=3", "-n", "1", "--budget", "1m")
+    shown = kit.call("new", kit.write("crash.log", SHORT), *flags).stdout
+    command = shlex.split(shown.partition("  next      oddclip ")[2])
+    assert {"--no-known", "--strict", "model=3"} <= set(command)
+    results = kit.run_json(*command[1:])[1]
+    assert (results["kit-crash"]["verdict"], results["kit-crash-twin"]["verdict"]) == ("crashed", "trained")
+
+
+def test_a_session_saves_a_run_with_its_own_options_and_its_recordings(kit, tmp_path):
+    soundfile.write(tmp_path / "far.wav", [0.1] * 500, 16000)
+    with Session(folder=kit.folder, force=True) as session:
+        result = session.run("kit/ctc", tmp_path / "far.wav", options={"window": 600}, seed=2)
+        assert session.save_case(result, "odd.toml") == session.save_case(result, "odd.toml")
+    (case,) = load_cases([kit.folder / "odd.toml"])
+    assert (case.id, case.options, case.seed, case.expect) == ("odd", {"window": 600}, 2, None)
+    assert case.clips[0].path.read_bytes() == (tmp_path / "far.wav").read_bytes()
+    assert sorted(path.name for path in kit.folder.glob("odd*.toml")) == ["odd.toml"]
+
+
+@pytest.mark.parametrize("flags", [["--force"], ["--cases", "kit"], ["-n", "2"]])
+def test_try_refuses_flags_that_it_has_no_use_for(kit, flags):
+    done = kit.call("try", "kit/ctc", "1s", *flags)
+    assert (done.returncode, flags[0] in done.stderr) == (2, True)
 
 
 def test_clues(kit):

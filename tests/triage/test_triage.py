@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+import oddclip
 from oddclip.triaging.matching import Likeness, likeness
 
 LOG = """\
@@ -61,8 +62,37 @@ def kit(project):
 
 
 def triage(project, text):
-    done = project.call("triage", project.write("crash.log", text), "--json")
-    return done.returncode, json.loads(done.stdout)
+    found = oddclip.Session(folder=project.folder).triage(project.write("crash.log", text))
+    return found.exit_status, found.to_json()
+
+
+@pytest.mark.parametrize(("text", "status", "code"), [(LOG, 1, "accidental_error"), ("all is well", 0, None)])
+def test_the_function_has_the_keys_of_the_command_as_attributes(kit, text, status, code):
+    process = kit.start("triage", "-", "--json", stdin=subprocess.PIPE)
+    printed = json.loads(process.communicate(text)[0])
+    found = oddclip.triage(text, folder=kit.folder)
+    assert (process.returncode, found.reason_code) == (status, code)
+    assert printed == found.to_json()
+    assert [key for key in printed if not hasattr(found, key)] == []
+    assert [match.case for match in found.matches] == [match["case"] for match in printed["matches"]]
+
+
+def test_a_file_is_not_taken_for_text_nor_text_for_a_file(kit):
+    with pytest.raises(oddclip.UsageError, match="text as a str"):
+        oddclip.triage(kit.write("crash.log", LOG))
+    with pytest.raises(oddclip.UsageError, match="text as a str"):
+        oddclip.Session().triage(LOG)
+    with pytest.raises(oddclip.UsageError, match="no use for timeout"):
+        oddclip.triage(LOG, timeout=3)
+
+
+def test_the_next_command_carries_the_flags_that_the_project_does_not_give(kit):
+    (kit.folder / "pyproject.toml").unlink()
+    found = oddclip.triage(LOG, folder=kit.folder, toolkits="kit", cases="cases", no_known=True)
+    assert found.known == ["kit-7"]
+    assert found.next == "oddclip run kit/ctc -k kit-7 --toolkits kit --cases cases --no-known"
+    unknown = oddclip.triage("KeyError: 'nothing'", folder=kit.folder, toolkits="kit")
+    assert unknown.next == "oddclip new - --toolkits kit"
 
 
 def test_cases_match_by_their_reported_and_their_live_signature(kit):

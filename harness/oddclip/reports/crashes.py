@@ -9,7 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from oddclip.judge.frames import file_name, where_raised
-from oddclip.judge.verdict import Verdict
+from oddclip.judge.verdict import Reason, Verdict
 from oddclip.runner.explanation import explain, printable
 from oddclip.runner.result import Result
 from oddclip.triaging.triage import Diagnosis, Precedent
@@ -34,7 +34,7 @@ class Triage(msgspec.Struct, frozen=True):
 
     verdict: Verdict | None = None
     reason: str | None = None
-    reason_code: str | None = None
+    reason_code: Reason | None = None
     type: str | None = None
     message: str | None = None
     file: str | None = None  # of the innermost frame, as are `function` and `line`
@@ -60,7 +60,7 @@ class Triage(msgspec.Struct, frozen=True):
         return cls(
             verdict=judgement.verdict,
             reason=judgement.reason,
-            reason_code=judgement.reason_code,
+            reason_code=judgement.code,
             type=error.type if error else None,
             message=judgement.message,
             file=file_name(frame) if frame else None,

@@ -87,7 +87,7 @@ def render_script(exhibit: Exhibit, code: Code, clips: Sequence[StagedClip]) -> 
     own = step.toolkit.install.variable if step.toolkit.install else None
     # Python has read its own variables before the script could set them.
     variables = {key: value for key, value in exhibit.variables.items() if key != own and key[:6] != "PYTHON"}
-    idle = result.verdict == Verdict.FILTERED or result.reason_code == Reason.NO_UPDATE
+    idle = result.reason_code in (Reason.ANNOUNCED, Reason.NO_UPDATE)
     return render(
         "repro.py.jinja",
         {"literal": repr, "setting": _setting},
@@ -170,9 +170,9 @@ def _run(
 
 def shows(run: ScriptRun, result: Result) -> bool:
     """Whether the script ended in the way that `result` tells of."""
-    if result.verdict == Verdict.HUNG:
+    if result.reason_code == Reason.TIME_LIMIT:
         return run.status == -signal.SIGALRM
-    if result.error_type is None and result.verdict == Verdict.CRASHED:
+    if result.reason_code == Reason.DIED:
         how = str(result.signature).rpartition(" ")[2]
         return run.status == (int(how) if how.isdecimal() else -getattr(signal, how, 0))
     if not run.status:
