@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from oddclip import Session
 from registries import PYTHON, Registry
 
 STEP = """
@@ -60,6 +61,30 @@ def test_a_new_signature_is_a_change_only_on_request(project, index):
     assert "the healthy control fails: this release trains on nothing" in same.stdout
     other = project.call(*BISECT, "--to", "1.2", "--signature")
     assert (other.returncode, "the signature changed at speechkit 1.2" in other.stdout) == (0, True)
+
+
+def test_under_strict_a_refusal_that_stops_naming_the_clip_is_a_change(project, index):
+    project.step(
+        """
+import speechkit
+
+def step(batch):
+    for clip in batch.clips:
+        if clip.samples < 400:
+            raise ValueError(f"{clip.id if speechkit.__version__ == '1.0' else 'the audio'} is too short")
+    return 1.0
+"""
+    )
+    found = {}
+    for strict in (False, True):
+        with Session(folder=project.folder, strict=strict) as session:
+            found[strict] = session.bisect("train.py:step", "100", package="speechkit", to="1.2")
+    assert (found[False].changed_at, found[False].exit_status) == (None, 1)
+    assert (found[True].changed_at, found[True].after.verdict, found[True].exit_status) == (
+        "1.2",
+        "rejected",
+        0,
+    )
 
 
 def test_a_case_is_bisected_on_its_toolkits_lock(project, index):

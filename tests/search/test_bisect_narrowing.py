@@ -3,7 +3,7 @@ import math
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddclip.search.bisect.narrowing import change_in, next_to_try
+from oddclip.search.bisect import change_in, next_to_try
 
 
 def search(answers, start):

@@ -15,6 +15,7 @@ from oddclip.runner.settings import MOST_SEED
 from oddclip.units import parse_count, parse_time
 
 if TYPE_CHECKING:
+    from oddclip.reports.bisect import BisectReport
     from oddclip.reports.shrink import ShrinkReport
     from oddclip.reports.sweep import SweepReport
 
@@ -121,6 +122,32 @@ class Searches(BaseSession):
         return ShrinkReport.of(
             replace(shrunk, result=self.known.recognise(job.step, shrunk.result)), job.clips
         )
+
+    def bisect(
+        self,
+        step: StepName,
+        *clips: ClipName,
+        from_: str | None = None,
+        to: str | None = None,
+        package: str | None = None,
+        signature: bool = False,
+        seed: int | None = None,
+    ) -> "BisectReport":
+        """The release of `package` (the toolkit's own), from `from_` to `to`, at which the verdict changed.
+
+        What to run is named as for `shrink`. With `signature`, another signature is a change too. Releases
+        are installed from the package index; one that does not install, or fails the control, is skipped.
+        """
+        from oddclip.reports.bisect import BisectReport
+        from oddclip.search.bisect import bisect, candidates_for, package_of, parse_version, within
+
+        job, case = self._job_to_search(step, clips, seed)
+        varied = package_of(job.step, package)
+        oldest, newest = parse_version("--from", from_), parse_version("--to", to)
+        candidates = within(candidates_for(job.step, varied, self.settings), oldest, newest, varied.name)
+        found = bisect(job, candidates, self.settings, by_signature=signature)
+        results = {at: self.known.recognise(job.step, result) for at, result in found.results.items()}
+        return BisectReport.of(replace(found, results=results), job.step.id, case or None, varied.name)
 
     def _job_to_search(
         self, name: StepName, clips: tuple[ClipName, ...], seed: int | None

@@ -1,1 +1,0 @@
-"""Finds the release at which a case's verdict changed."""
