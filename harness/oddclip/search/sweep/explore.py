@@ -193,13 +193,15 @@ def _follow(
     known: LengthMap, seed: int, is_past: Callable[[Behaviour], bool], start: int, outside: int
 ) -> int:
     """The farthest length from `start` toward `outside` that is on the same side of the limit."""
+    way = 1 if outside > start else -1
 
-    def side(length: int) -> bool:
-        return is_past(known.under_seed(seed, [length])[0])
+    def side(distance: int) -> bool:
+        return is_past(known.under_seed(seed, [start + way * distance])[0])
 
-    return find_boundary(
-        lambda length: side(length) == side(start), start, outside, stride=max(1, start // 50)
+    reach = find_boundary(
+        lambda far: side(far) == side(0), 0, abs(outside - start), stride=max(1, start // 50)
     )
+    return start + way * reach
 
 
 def _side_of(blocks: Sequence[Block], index: int) -> Callable[[Behaviour], bool]:
