@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oddclip.clips.spec import parse_clips
+from oddclip import Session
 from oddclip.judge.errors import judge_errors
 from oddclip.logs.read import BLOCK, read_chain, read_excerpt
 from oddclip.released.adapters import Runner
@@ -93,10 +94,10 @@ def failures(tmp_path_factory):
     """For each step, its live result and what Python prints for another clip."""
     file = tmp_path_factory.mktemp("steps") / "steps.py"
     file.write_text(STEPS)
-    with Runner(Settings()) as runner:
+    with Session() as session:
         return {
             name: (
-                runner.run(Catalogue.open().step(f"{file}:{name}"), parse_clips(["399"])),
+                session.run(f"{file}:{name}", "399"),
                 subprocess.run([sys.executable, file, name], capture_output=True, text=True).stderr,
             )
             for name in VERDICTS

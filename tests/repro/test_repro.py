@@ -211,6 +211,7 @@ def test_places_are_taken_out_of_output(text, expected):
     assert without_places(text, {"/data/my project": "code", "/": "root"}) == expected
 
 
+@pytest.mark.slow
 def test_a_nan_that_transformers_trainer_meets_is_shown(project):
     status, found = repro(project, "transformers/wav2vec2-ctc", "1s,chars=500")
     assert (status, found["verdict"], found["verified"]) == (0, "nonfinite", True)

@@ -4,6 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
 GUIDE = (Path(__file__).parents[2] / "docs" / "from-report-to-case.md").read_text("utf-8")
 
 
@@ -11,6 +13,7 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_guides_commands_give_the_output_that_it_shows(project):
     project.write("report.txt", blocks("text")[0])
     statuses = []

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import quote
 
 from oddclip.clips.clip import ClipSpec, StagedClip, SyntheticClip
@@ -50,7 +50,7 @@ def render_report(
     def plain(text: str) -> str:
         return without_places(printable(text), places)
 
-    filters = {
+    filters: dict[str, Callable[..., str]] = {
         "block": lambda lines, language="text": _block(plain("\n".join(lines)), language),
         "span": lambda text: _span(plain(text)),
         "prose": lambda text: _MARKDOWN.sub(r"\\\g<0>", " ".join(plain(text).split())),
