@@ -13,13 +13,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddclip.clips.spec import parse_clips
 from oddclip import Session
 from oddclip.judge.errors import judge_errors
 from oddclip.logs.read import BLOCK, read_chain, read_excerpt
-from oddclip.released.adapters import Runner
-from oddclip.runner.settings import Settings
-from oddclip.toolkits.catalogue import Catalogue
 
 STEPS = """
 import multiprocessing, sys, types

@@ -149,13 +149,10 @@ class Crashes(BaseSession):
         check_free(folder, force=self.settings.force)
         release = release_named(step, next(iter(case.releases), None))
         self.known.of(step)  # a wrong file is better found before the wait
-        result = self.known.recognise(
-            step, self.pool.run(Job(step, case.clips, case.options, release, case.seed))
-        )
+        job = Job(step, case.clips, case.options, release, case.seed)
+        result = self.known.recognise(step, self.pool.run(job))
         if result.verdict == Verdict.TRAINED:
-            raise UsageError(
-                f"{step.id} trains on this batch, so there is nothing to show; name one that fails"
-            )
+            raise UsageError(f"{step.id} trains on this batch: there is nothing to show; name one that fails")
         repro = Repro(**{each.name: getattr(result, each.name) for each in fields(result)})
         if result.verdict in (Verdict.ERROR, Verdict.SKIPPED):
             return repro
@@ -182,10 +179,8 @@ class Crashes(BaseSession):
         words = shlex.split(result.rerun)  # `result.release` is the version as installed, not the lock's name
         release = words[words.index("--release") + 1] if "--release" in words else None
         job = Job(step, self._clips(result.clips), result.options, release)
-        write_case(
-            *write_up_run(job, result, self.settings, path, id_for(path, self.cases)),
-            force=self.settings.force,
-        )
+        case_file = write_up_run(job, result, self.settings, path, id_for(path, self.cases))
+        write_case(*case_file, force=self.settings.force)
         logger.info("wrote %s", path)
         return path
 
@@ -265,10 +260,7 @@ class Crashes(BaseSession):
                 words.append(f"--{flag.name}")
                 continue
             for path in value[len(usual) :] if flag.repeats else [value]:
-                words += [
-                    f"--{flag.name}",
-                    str(path.relative_to(base) if path.is_relative_to(base) else path),
-                ]
+                words += [f"--{flag.name}", str(path).removeprefix(f"{base}/")]
         return words
 
     def _command_for(self, step: Step, case: Case) -> str:

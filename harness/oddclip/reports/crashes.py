@@ -155,10 +155,8 @@ def _rows(found: Triage) -> Iterator[tuple[str, str | None]]:
     if not found.matches:
         yield "known", "no case fails in this way"
         if found.elsewhere:
-            yield (
-                "similar",
-                f"the same message comes from other code on {listed(found.elsewhere, MOST_CASES)}",
-            )
+            steps = listed(found.elsewhere, MOST_CASES)
+            yield "similar", f"the same message comes from other code on {steps}"
     groups: dict[tuple[str | None, str | None], list[Match]] = {}
     for match in found.matches:
         groups.setdefault((match.step, match.report), []).append(match)

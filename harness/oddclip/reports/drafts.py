@@ -66,11 +66,8 @@ def draft_text(draft: Draft) -> str:
     rows += [("known", f"{name} is already on record with this failure") for name in draft.known[:1]]
     if draft.reproduced:
         none = f"none found ({draft.stopped})" if draft.stopped else "none found"
-        rows += [
-            ("case", draft.rerun),
-            ("twin", draft.twin.why if draft.twin else none),
-            ("next", draft.next),
-        ]
+        twin = draft.twin.why if draft.twin else none
+        rows += [("case", draft.rerun), ("twin", twin), ("next", draft.next)]
     else:
         rows += [("tried", line) for line in draft.tried]
     heading = f"{'reproduced' if draft.reproduced else 'not reproduced'}: wrote {draft.path}"
@@ -79,9 +76,7 @@ def draft_text(draft: Draft) -> str:
 
 def describe_hunts(hunts: Sequence[Hunt]) -> list[str]:
     """What was tried, in a sentence for each step."""
-    return [_describe(hunt) for hunt in hunts] or [
-        "nothing: the text points to no step; name one with --step"
-    ]
+    return list(map(_describe, hunts)) or ["nothing: the text points to no step; name one with --step"]
 
 
 def write_up(hunts: Sequence[Hunt], blank: Case, report: Report, settings: Settings) -> CaseFile:
@@ -92,10 +87,7 @@ def write_up(hunts: Sequence[Hunt], blank: Case, report: Report, settings: Setti
         comments = ["NOT REPRODUCED: no batch failed as reported. `oddclip new` tried:"]
         comments += [f"  {line}" for line in describe_hunts(hunts)]
         if near := next((hunt.near for hunt in hunts if hunt.near), None):
-            comments += [
-                "The clips below give the same message from other code:",
-                f"  {near.result.signature}",
-            ]
+            comments.append(f"The clips below give the same message from other code:\n  {near.result.signature}")
             blank = case_of(near.job, near.result, settings, path, name, NOT_REPRODUCED)
         comments.append(
             "Change the clips and options until `oddclip try` gives the signature, then drop `reproduced`."

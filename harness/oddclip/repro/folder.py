@@ -28,9 +28,7 @@ def check_free(folder: Path, *, force: bool) -> None:
     if os.path.lexists(folder) and not folder.is_dir():
         raise UsageError(f"{folder}: already exists, and is no folder; name a new or an empty one with --out")
     if folder.is_dir() and not force and any(folder.iterdir()):
-        raise UsageError(
-            f"{folder}: already exists; name a new or an empty folder with --out, or give --force"
-        )
+        raise UsageError(f"{folder}: already exists; name a new or empty folder with --out, or give --force")
 
 
 def write_repro(folder: Path, exhibit: Exhibit) -> tuple[list[str], bool | None, str]:
@@ -69,9 +67,7 @@ def _write_requirements(draft: Path, exhibit: Exhibit, run: ScriptRun | None) ->
         pins = installed_pins(run.search_path, run.imported, locked)
     else:
         seen = {str(canonicalize_name(name)): version for name, version in exhibit.result.versions.items()}
-        pins = pins_of(
-            {name: each for name, each in {**locked, **seen}.items() if name not in ("python", "cuda")}
-        )
+        pins = pins_of({**locked, **{name: seen[name] for name in seen.keys() - {"python", "cuda"}}})
     if release and release.pypi_no_isolation:
         names = (canonicalize_name(Requirement(text).name) for text in release.pypi_no_isolation)
         (draft / "requirements-built.txt").write_text("".join(f"{pins.pop(name, name)}\n" for name in names))
@@ -112,9 +108,7 @@ def _appearing(folder: Path, sources: list[Path], *, force: bool) -> Iterator[Pa
             names, needed = _files_in(draft), {source.resolve() for source in sources}
             for target in (folder / name for name in names):
                 if os.path.lexists(target) and (not force or target.is_dir() or target.resolve() in needed):
-                    raise UsageError(
-                        f"{target}: is in use, and is left as it is; name another folder with --out"
-                    )
+                    raise UsageError(f"{target}: is in use, and stays; name another folder with --out")
             for name in names:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (draft / name).replace(folder / name)

@@ -35,9 +35,8 @@ def without_places(text: str, places: Mapping[str, str]) -> str:
 
 def last_lines(output: str, most: int) -> list[str]:
     """The end of a program's output, without blank lines and control characters."""
-    lines = [
-        line[:MOST_COLUMNS] for line in printable(output.replace("\r", "\n")).splitlines() if line.strip()
-    ]
+    text = printable(output.replace("\r", "\n"))
+    lines = [line[:MOST_COLUMNS] for line in text.splitlines() if line.strip()]
     return ["...", *lines[-most:]] if len(lines) > most else lines
 
 
@@ -57,11 +56,8 @@ def render_report(
         "link": lambda url: f"<{quote(url, safe=':/?#@!$&()*+,;=%')}>",
     }
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
-    facts = [
-        f"device: {result.device_name or result.device}",
-        f"versions: {versions}",
-        f"seed: {result.seed}",
-    ]
+    facts = {"device": result.device_name or result.device, "versions": versions, "seed": result.seed}
+    facts |= {f"option {name}": show_scalar(value) for name, value in result.options.items()}
     return render(
         "report.md.jinja",
         filters,
@@ -74,7 +70,7 @@ def render_report(
         kinds=_kinds(exhibit.case.clips, staged),
         commands=_commands(exhibit),
         output=last_lines(without_places(output, places), MOST_LINES),
-        facts=facts + [f"option {name}: {show_scalar(value)}" for name, value in result.options.items()],
+        facts=[f"{name}: {value}" for name, value in facts.items()],
         cause=(report and report.cause) or result.cause,
     )
 

@@ -139,24 +139,20 @@ def run_script(folder: Path, exhibit: Exhibit) -> ScriptRun:
         copy = shutil.copytree(folder, Path(scratch).resolve() / "repro")
         flags = ["-B", "-X", "importtime"] if tells_imports else ["-B"]
         command = [str(environment.python), *flags, str(copy / "repro.py")]
-        status, output = _run(
-            command, copy, variables | {"TMPDIR": scratch}, exhibit.timeout + IMPORT_SECONDS
-        )
+        status, output = _run(command, copy, variables | {"TMPDIR": scratch}, exhibit.timeout)
     imported = frozenset(_IMPORT_TIME.findall(output)) - {""} if tells_imports else None
     output = _IMPORT_TIME.sub("", output).replace(f"{copy}/", "")
     return ScriptRun(status, output, imported, list(filter(None, search_path)))
 
 
-def _run(
-    command: list[str], folder: Path, variables: dict[str, str], seconds: float
-) -> tuple[int | None, str]:
+def _run(command: list[str], folder: Path, variables: dict[str, str], limit: float) -> tuple[int | None, str]:
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             command, cwd=folder, env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
             start_new_session=True,
         )  # fmt: skip
         try:
-            status = process.wait(seconds)
+            status = process.wait(limit + IMPORT_SECONDS)
         except subprocess.TimeoutExpired:
             status = None
         finally:

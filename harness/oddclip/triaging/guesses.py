@@ -59,16 +59,14 @@ def read_clues(text: str, message: str, step: Step | None) -> Clues:
     ]
     stated = [float(number) * RATE for number in _DURATION.findall(text)]
     rates = (float(named or hertz) * (1000 if kilo else 1) for named, hertz, kilo in _RATE.findall(text))
-    releases = step.toolkit.releases if step else ()
+    releases = [each.name for each in step.toolkit.releases] if step else []
     return Clues(
         lengths=_some([*map(float, _SAMPLES.findall(text)), *stated, *times], 0, LONGEST),
         numbers=_some(map(float, re.findall(_NUMBER, without_paths(message[:1000]))), 2, LONGEST),
         rates=tuple(rate for rate in _some(rates, 4000, 192000) if rate != RATE),
         batch_size=next(iter(_some(map(float, _BATCH_SIZE.findall(text)), 1, 256)), None),
         options=_options(text, step) if step else {},
-        releases=tuple(
-            each.name for each in releases if re.search(rf"(?<![\d.]){re.escape(each.name)}(?!\d)", text)
-        ),
+        releases=tuple(name for name in releases if re.search(rf"(?<![\d.]){re.escape(name)}(?!\d)", text)),
     )
 
 
@@ -95,7 +93,7 @@ def _options(text: str, step: Step) -> dict[str, Scalar]:
 
 
 # Steps of a third keep within the ranges in which one layer after another fails.
-LADDER = (0, *dict.fromkeys(round(16 * 1.33**rung) for rung in range(38)))
+LADDER = tuple(map(SyntheticClip, (0, *dict.fromkeys(round(16 * 1.33**rung) for rung in range(38)))))
 LONGEST_TRANSCRIPT = 5000
 
 
@@ -117,11 +115,7 @@ def guesses(step: Step, clues: Clues, cases: Sequence[Case], known: Sequence[Cas
     fresh = [
         *(Guess("batches from the report's numbers", Job(step, clips)) for clips in _stated(step, clues)),
         *(Guess("edge cases", _job(step, case)) for case in catalogue),
-        *(
-            Guess("lengths", Job(step, clips))
-            for samples in LADDER
-            for clips in _batches(step, SyntheticClip(samples))
-        ),
+        *(Guess("lengths", Job(step, clips)) for clip in LADDER for clips in _batches(step, clip)),
     ]
     default = step.releases[0].name if step.releases else None
     releases = [*(name for name in clues.releases if name != default), None]
@@ -152,9 +146,7 @@ def _job(step: Step, case: Case) -> Job:
 def _stated(step: Step, clues: Clues) -> Iterator[tuple[ClipSpec, ...]]:
     healthy = healthy_clip(step)
     odd = [SyntheticClip(samples) for samples in (*clues.lengths, *clues.numbers)]
-    odd += [
-        replace(healthy, samples=healthy.samples * rate // healthy.rate, rate=rate) for rate in clues.rates
-    ]
+    odd += [SyntheticClip(healthy.samples * rate // healthy.rate, rate=rate) for rate in clues.rates]
     if "text" not in step.ignores:
         odd += [replace(healthy, chars=number) for number in clues.numbers if number <= LONGEST_TRANSCRIPT]
     for clip in odd:

@@ -65,11 +65,10 @@ def reproduce(pool: Pool, guesses: Sequence[Guess], signature: str, seconds: flo
 
     The guesses get `seconds` once the step has started, shrinking half of that, and the twin as many again.
     """
-    hunt = Hunt(guesses[0].job.step, len(guesses))
-    with Search(
-        pool, f"searching {hunt.step.id}", seconds=seconds, runs=len(guesses), patient=True
-    ) as search:
-        for guess, result in zip(guesses, search.run_in_order([each.job for each in guesses]), strict=True):
+    jobs = [guess.job for guess in guesses]
+    hunt = Hunt(jobs[0].step, len(jobs))
+    with Search(pool, f"searching {hunt.step.id}", seconds=seconds, runs=len(jobs), patient=True) as search:
+        for guess, result in zip(guesses, search.run_in_order(jobs), strict=True):
             if result.verdict == Verdict.SKIPPED or (result.verdict == Verdict.ERROR and not hunt.tried):
                 hunt.unusable = result.verdict
                 break
@@ -168,9 +167,7 @@ def _surroundings(job: Job) -> Iterator[Twin]:
     yield Twin(replace(job, clips=(*job.clips, healthy_clip(step))), "one more clip in the batch")
     if len(job.clips) > 1:
         yield Twin(replace(job, clips=job.clips[:-1]), "one clip fewer in the batch")
-    defaults = {
-        name: value for name, value in (step.options or {}).items() if name not in step.trusted_options
-    }
+    defaults = {key: value for key, value in (step.options or {}).items() if key not in step.trusted_options}
     others = [(name, defaults[name]) for name in job.options if name in defaults]
     for name, value in {**defaults, **job.options}.items():
         if isinstance(value, bool):

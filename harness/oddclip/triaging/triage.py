@@ -116,9 +116,8 @@ def diagnose(
     if not log.chain:
         return None
     toolkits = {step.toolkit.name: step.toolkit for step in steps if in_frames(step.toolkit, log.chain)}
-    judgement = judge_errors(
-        log.chain, overrides=[each for kit in toolkits.values() for each in kit.overrides]
-    )
+    overrides = [each for toolkit in toolkits.values() for each in toolkit.overrides]
+    judgement = judge_errors(log.chain, overrides=overrides)
     records = list(_records(steps, cases, known))
     recorded = sorted({record.signature for record in records}, key=lambda each: (-len(each), each))
     signature = undamaged(judgement.signature or "", recorded, flattened=_is_flattened(log.text))
@@ -139,10 +138,8 @@ def _records(steps: Sequence[Step], cases: Sequence[Case], known: KnownFailures)
     failing = {case.source for case in cases if not case.expect}
     for case in cases:
         passes = case.twin_of or (case.expect and case.source in failing)
-        if case.report and case.report.signature and not passes:
-            yield Precedent(
-                case.id, case.step, case.report.signature, case.report.cause, case, case.report.url
-            )
+        if (report := case.report) and report.signature and not passes:
+            yield Precedent(case.id, case.step, report.signature, report.cause, case, report.url)
     by_id = {case.id: case for case in cases}
     for step in steps:
         for failure in known.of(step):
