@@ -87,7 +87,9 @@ def write_up(hunts: Sequence[Hunt], blank: Case, report: Report, settings: Setti
         comments = ["NOT REPRODUCED: no batch failed as reported. `oddclip new` tried:"]
         comments += [f"  {line}" for line in describe_hunts(hunts)]
         if near := next((hunt.near for hunt in hunts if hunt.near), None):
-            comments.append(f"The clips below give the same message from other code:\n  {near.result.signature}")
+            comments.append(
+                f"The clips below give the same message from other code:\n  {near.result.signature}"
+            )
             blank = case_of(near.job, near.result, settings, path, name, NOT_REPRODUCED)
         comments.append(
             "Change the clips and options until `oddclip try` gives the signature, then drop `reproduced`."
