@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from oddclip.api.session import Session
     from oddclip.errors import HarnessError, OddclipError, UnavailableError, UsageError
     from oddclip.judge.verdict import Verdict
+    from oddclip.plugin import parametrize
     from oddclip.runner.result import Result
     from oddclip.runtimes.worker.batch import Batch, Clip
 
@@ -29,6 +30,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "__version__",
+    "parametrize",
     "triage",
 ]
 
@@ -42,6 +44,7 @@ _HOMES = {
     "UnavailableError": "errors",
     "UsageError": "errors",
     "Verdict": "judge.verdict",
+    "parametrize": "plugin",
     "triage": "api.crashes",
 }
 

@@ -41,9 +41,17 @@ def test_an_error_is_never_excused_or_recorded(project, baseline):
 
 
 @pytest.mark.parametrize(
-    ("body", "status", "known"), [("[][1]", 0, True), ("pass", 0, False), ("short(None)", 1, False)]
+    ("body", "status", "known"),
+    [
+        (CRASH, 0, True),
+        ("1.0 / 0", 0, True),  # "float division by zero"
+        ("pass", 0, False),
+        ("undefined", 1, False),
+        ("raise ZeroDivisionError('the learning rate schedule is empty')", 1, False),
+        ("short(None)", 1, False),
+    ],
 )
-def test_outside_its_scope_an_entry_is_lenient_within_one_function(project, baseline, body, status, known):
+def test_outside_its_scope_an_entry_excuses_only_the_same_failure(project, baseline, body, status, known):
     project.on_short_clips(body)
     found, results = project.run_json(*RUN, "-o", "precision=bf16")
     assert (found, results[CASE]["known"]) == (status, known)

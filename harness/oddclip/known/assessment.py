@@ -1,13 +1,18 @@
 """Whether a case's test passes, given what the case expects and what is known."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from oddclip.cases.case import Case, matches
-from oddclip.judge.signature import place_of
+from oddclip.judge.signature import SEPARATOR, place_of
 from oddclip.judge.verdict import Verdict
 from oddclip.known.failures import Failure, Scope
 from oddclip.runner.result import Result
+
+# A message counts as reworded where more than this share of the words stay, fillers apart.
+_LEAST_SHARED = 0.7
+_FILLERS = {"a", "an", "and", "be", "but", "for", "has", "in", "is", "n", "not", "of", "the", "to", "with"}
 
 
 def identity(result: Result) -> str:
@@ -42,17 +47,6 @@ def assess(result: Result, case: Case, failures: Sequence[Failure], scope: Scope
     return _within_scope(result, here) if here else _outside_scope(result, entries)
 
 
-def against_earlier(result: Result, earlier: Result | None) -> Result:
-    """A guard that is too strict passes the rule, and still costs data."""
-    if earlier is None or earlier.verdict != Verdict.TRAINED:
-        return result
-    if result.verdict in (Verdict.TRAINED, Verdict.SKIPPED, Verdict.ERROR):
-        return result
-    return replace(
-        result, known=False, objection=f"it trained in the earlier run, and is now {result.verdict}"
-    )
-
-
 def _within_scope(result: Result, entries: Sequence[Failure]) -> Result:
     if result.objection is None:
         # An entry recorded under --strict, or for an expectation, says nothing about a run without it.
@@ -75,11 +69,21 @@ def _within_scope(result: Result, entries: Sequence[Failure]) -> Result:
 def _outside_scope(result: Result, entries: Sequence[Failure]) -> Result:
     if result.objection is None:
         return _noted(result, f"this passes here, and is known to fail {_describe(entries[0].scope)}")
-    place = place_of(identity(result))
     for entry in entries:
-        if entry.signature == identity(result) or (place and place == place_of(entry.signature)):
+        if entry.verdict == result.verdict and _is_same_failure(entry.signature, identity(result)):
             return _noted(_excused(result, entry), f"known {_describe(entry.scope)}")
     return result
+
+
+def _is_same_failure(one: str, other: str) -> bool:
+    """Equal signatures, or the same error from the same function in mostly the same words."""
+    if one == other or not place_of(one):
+        return one == other
+    ours, theirs = ([*signature.split(SEPARATOR, 2), ""] for signature in (one, other))
+    if ours[:2] != theirs[:2]:
+        return False
+    first, second = (set(re.findall(r"[^\W\d]\w*", each[2].lower())) - _FILLERS for each in (ours, theirs))
+    return 2 * len(first & second) > _LEAST_SHARED * (len(first) + len(second))
 
 
 def _excused(result: Result, entry: Failure) -> Result:

@@ -14,6 +14,8 @@ from oddclip.toolkits.toolkit import Step
 
 @dataclass(frozen=True)
 class Scope:
+    """Where a failure was seen."""
+
     release: str | None = None
     device: str = "cpu"
     options: Mapping[str, Scalar] = field(default_factory=dict, hash=False)  # the run's, not a case's own
@@ -40,6 +42,7 @@ RECORDABLE = [verdict.value for verdict in Verdict if verdict not in (Verdict.ER
 
 
 def read_failures(path: Path) -> list[Failure]:
+    """A missing file has no entries, and a wrong one raises UsageError."""
     if not path.exists():
         return []
     table = read_table(path)
@@ -54,9 +57,7 @@ def _failure(entry: Table) -> Failure:
         "intermittent",
     )  # fmt: skip
     if entry.values.get("verdict") == Verdict.ERROR:
-        entry.fail(
-            "verdict", "an error shows nothing and is never excused; mend the step, and drop the entry"
-        )
+        entry.fail("verdict", "an error shows nothing and is never excused; fix the step, and drop the entry")
     return Failure(
         step=entry.require("step", str),
         signature=entry.require("signature", str),
@@ -75,6 +76,8 @@ def _failure(entry: Table) -> Failure:
 
 
 class KnownFailures:
+    """The entries of the user's file `own` and of each toolkit's. A file is read once, when it is needed."""
+
     def __init__(self, own: Path | None = None, *, ignore: bool = False) -> None:
         self._own = own
         self._ignore = ignore

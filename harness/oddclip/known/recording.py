@@ -11,7 +11,7 @@ import tomlkit
 from oddclip.errors import UsageError
 from oddclip.files.paths import is_installed
 from oddclip.files.text import read_text
-from oddclip.files.writing import write_text
+from oddclip.files.writing import locked, write_text
 from oddclip.judge.signature import place_of
 from oddclip.known.failures import FORMAT, Failure, Scope, read_failures
 from oddclip.toolkits.file_steps import names_step, portable_name
@@ -25,6 +25,8 @@ format = {FORMAT}
 
 @dataclass(frozen=True)
 class Observation:
+    """What one case showed on one step, for the record."""
+
     step: str
     case: str
     scope: Scope
@@ -34,6 +36,7 @@ class Observation:
 
 
 def record_path(step: Step, own: Path | None) -> Path:
+    """The file that --record writes for `step`: the user's `own`, else its toolkit's."""
     path = own or step.toolkit.known
     if path is None or is_installed(path):
         why = "has no toolkit folder to record in" if path is None else "is part of the installed package"
@@ -41,10 +44,26 @@ def record_path(step: Step, own: Path | None) -> Path:
     return path
 
 
-def filed_name(step: Step, path: Path) -> str:
-    """The step as the file already spells it, so that a run from another folder updates its entries."""
+def as_filed(step: Step, observations: Iterable[Observation], path: Path) -> list[Observation]:
+    """The observations of `step` as `path` takes them.
+
+    The step is spelt as the file already spells it, so that a run from another folder updates its entries.
+    A user's file holds only what the toolkit's own does not.
+    """
     spellings = (entry.step for entry in read_failures(path) if names_step(entry.step, step, path))
-    return next(spellings, None) or portable_name(step, path)
+    name = next(spellings, None) or portable_name(step, path)
+    beside = step.toolkit.known
+    entries = read_failures(beside) if beside and beside != path.resolve() else []
+    shipped = [entry for entry in entries if entry.step == step.id]
+
+    def is_shipped(seen: Observation) -> bool:
+        alike = (each for each in shipped if (each.scope, each.signature) == (seen.scope, seen.signature))
+        return any(seen.case in each.cases for each in alike)
+
+    return [
+        replace(seen, step=name, signature=None if is_shipped(seen) else seen.signature)
+        for seen in observations
+    ]
 
 
 def merged(failures: Sequence[Failure], observations: Iterable[Observation]) -> list[Failure]:
@@ -71,7 +90,12 @@ def merged(failures: Sequence[Failure], observations: Iterable[Observation]) -> 
 
 
 def record(path: Path, observations: Iterable[Observation]) -> list[Failure]:
-    """Returns the entries that the file now holds."""
+    """Merges into the file as it is now, while other runs wait. Returns the entries that it then holds."""
+    with locked(path):
+        return _rewrite(path, observations)
+
+
+def _rewrite(path: Path, observations: Iterable[Observation]) -> list[Failure]:
     before = read_failures(path)
     after = merged(before, observations)
     if after == before and path.exists():

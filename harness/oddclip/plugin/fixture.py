@@ -1,86 +1,134 @@
-"""The `oddclip` fixture, for hand-written tests."""
+"""What a hand-written test gets: the `oddclip` fixture, and the `case` of `@oddclip.parametrize`."""
 
-import inspect
 import os
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import pytest
 
-from oddclip.clips.spec import parse_clips
+from oddclip.api.base import ClipName, StepName
+from oddclip.clips.spec import format_clips
 from oddclip.errors import UsageError
 from oddclip.files.tables import Scalar
-from oddclip.judge.verdict import Verdict
-from oddclip.known.failures import KnownFailures
-from oddclip.plugin.shared import runner_of
+from oddclip.plugin.running import marks_of, plugin_of, sendable, xfail_if_known
 from oddclip.runner.result import Result
-from oddclip.toolkits.catalogue import Catalogue
-from oddclip.toolkits.file_steps import is_file_step
-from oddclip.toolkits.toolkit import Step
+from oddclip.runner.selection import CaseTest
+
+_REPEAT = "oddclip_repeat"
 
 
 class Oddclip:
+    """The `oddclip` fixture. It follows [tool.oddclip] and the --oddclip- flags."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._steps: dict[str, Step] = {}
-        self._known: KnownFailures | None = None
 
     def run(
         self,
-        step: str | os.PathLike[str] | Callable[[Any], Any],
-        *clips: str | int | os.PathLike[str],
+        step: StepName,
+        *clips: ClipName,
         options: Mapping[str, Scalar] | None = None,
         release: str | None = None,
         seed: int | None = None,
     ) -> Result:
-        """`step` and `clips` are as on the command line; a step may also be the function itself."""
+        """Runs one batch, as `Session.run` does. A step that cannot run here skips the test.
+
+        Where its failure is known, the result's assertions end the test as an xfail.
+        """
         __tracebackhide__ = True
-        try:
-            runner = runner_of(self._config)
-            self._known = self._known or KnownFailures(
-                runner.settings.known, ignore=self._config.option.oddclip_no_known
+        with _failing_in_one_line():
+            plugin = plugin_of(self._config)
+            parameters = getattr(getattr(plugin.item, "callspec", None), "params", {})
+            assessed = plugin.suite.run_batch(
+                _from_root(step, self._config),
+                clips,
+                plugin.test_id(),
+                options=options,
+                release=release,
+                seed=seed,
+                repeat=parameters.get(_REPEAT, 0),
             )
-            found = self._step(_name_of(step))
-            _check(options or {}, seed)
-            if not clips:
-                raise UsageError('give at least one clip, such as "120ms"')
-            if any(isinstance(clip, list | tuple) for clip in clips):
-                raise UsageError("give each clip as an argument of its own, as in run(step, *clips)")
-            batch = parse_clips([str(clip) for clip in clips])
-            ran = runner.run(found, batch, release=release, seed=seed, control_options=options)
-            result = self._known.recognise(found, ran)
-        except UsageError as error:
-            raise pytest.fail.Exception(f"oddclip: {error}", pytrace=False) from None
-        if result.verdict == Verdict.SKIPPED:
-            pytest.skip(result.reason)
-        return result
-
-    def _step(self, name: str) -> Step:
-        if name not in self._steps:
-            settings = runner_of(self._config).settings
-            # A test should mean the same from any folder, so a file is looked for in the root first.
-            in_root = self._config.rootpath / name.rpartition(":")[0]
-            whole = str(self._config.rootpath / name) if is_file_step(name) and in_root.is_file() else name
-            self._steps[name] = Catalogue.open(settings.toolkit_folders, settings.base).step(whole)
-        return self._steps[name]
+        return _TestResult(**vars(plugin.keep(assessed)))
 
 
-def _name_of(step: str | os.PathLike[str] | Callable[[Any], Any]) -> str:
+class StepCase:
+    """One case on one step: the argument `case` of a test under `@oddclip.parametrize`."""
+
+    def __init__(self, test: CaseTest, config: pytest.Config) -> None:
+        self.id = test.case.id
+        self.why = test.case.why
+        self.clips = format_clips(test.case.clips)  # as on the command line
+        self.step = test.step.id
+        self.test = test
+        self._config = config
+
+    def __repr__(self) -> str:
+        return f"<case {self.test.id}>"
+
+    def run(self) -> Result:
+        """Runs the case. Where its failure is known, the result's assertions end the test as an xfail."""
+        __tracebackhide__ = True
+        plugin = plugin_of(self._config)
+        return _TestResult(**vars(plugin.keep(plugin.suite.run(self.test, plugin.test_id()))))
+
+
+def generate_tests(metafunc: pytest.Metafunc, marks: Sequence[pytest.Mark]) -> None:
+    """Parametrizes a test by the cases that its `marks` ask for, or by --oddclip-repeat if it has none."""
+    config = metafunc.config
+    with _failing_in_one_line():
+        suite = plugin_of(config).suite
+        tests = {
+            test.id: test
+            for mark in marks
+            for name in mark.kwargs["steps"]
+            for test in suite.tests_of(_from_root(name, config))
+            if mark.kwargs["reports"] or not test.case.report
+        }
+        if marks and not tests:
+            raise UsageError(f"{metafunc.definition.name}: its steps have no edge cases; give reports=True")
+    if marks:
+        several = len({test.step.id for test in tests.values()}) > 1
+        cases = [
+            pytest.param(
+                StepCase(test, config),
+                id=sendable(f"{test.step.id}-{test.name}") if several else test.name,
+                marks=marks_of(test),
+            )
+            for test in tests.values()
+        ]
+        metafunc.parametrize("case", cases)
+    elif suite.repeats > 1:
+        metafunc.fixturenames.append(_REPEAT)
+        metafunc.parametrize(_REPEAT, range(suite.repeats), ids=lambda number: f"repeat{number + 1}")
+
+
+class _TestResult(Result):
+    def assert_passes(self) -> None:
+        __tracebackhide__ = True
+        xfail_if_known(self)
+        super().assert_passes()
+
+    def assert_rejected(self, match: str | None = None) -> None:
+        __tracebackhide__ = True
+        xfail_if_known(self)
+        super().assert_rejected(match)
+
+    def _explain(self, expectation: str) -> str:
+        return sendable(super()._explain(expectation))
+
+
+def _from_root(step: StepName, config: pytest.Config) -> StepName:
+    """A test should mean the same from any folder, so a file is looked for in pytest's root first."""
     if isinstance(step, str | os.PathLike):
-        return os.fspath(step)
-    # The worker finds a function by its name, under which the file may hold another.
-    function = inspect.unwrap(step)
-    if not inspect.isfunction(function) or function.__globals__.get(function.__name__) is not step:
-        raise UsageError(
-            f"{step!r:.80} cannot be a step, which runs in another process; define a function at the top "
-            "level of a file, and give it its values with options="
-        )
-    return f"{inspect.getfile(function)}:{function.__name__}"
+        step = os.fspath(step)
+        if os.path.isfile(config.rootpath / step.rpartition(":")[0].rstrip(":")):
+            return str(config.rootpath / step)
+    return step
 
 
-def _check(options: Mapping[str, Any], seed: int | None) -> None:
-    for name, value in options.items():
-        if not isinstance(value, Scalar):
-            raise UsageError(f"options: {name} is {value!r:.60}; give a str, an int, a float or a bool")
-    if seed is not None and not (isinstance(seed, int) and 0 <= seed < 1 << 32):
-        raise UsageError(f"seed: {seed!r} is no seed; give an int from 0 to {(1 << 32) - 1}")
+@contextmanager
+def _failing_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise pytest.fail.Exception(sendable(f"oddclip: {error}"), pytrace=False) from None

@@ -1,6 +1,9 @@
 """oddclip's flags as pytest takes them."""
 
+import argparse
+import json
 from collections.abc import Collection
+from typing import Any
 
 import pytest
 
@@ -22,3 +25,12 @@ def add_flags(group: pytest.OptionGroup, prefix: str, without: Collection[str] =
         group.addoption(
             f"{prefix}only", dest="oddclip_only", action="store_true", help="collect cases and no other tests"
         )
+        # How `oddclip run` hands its arguments to each worker: as JSON, which carries any name unharmed.
+        group.addoption(f"{prefix}command", dest="oddclip_command", help=argparse.SUPPRESS)
+
+
+def given_flags(config: pytest.Config) -> dict[str, Any]:
+    """The plugin's options, by their names in Settings."""
+    options = vars(config.option).items()
+    given = {name.removeprefix("oddclip_"): value for name, value in options if name.startswith("oddclip_")}
+    return given | json.loads(given.get("command") or "{}")

@@ -1,6 +1,6 @@
-"""A run for GitHub Actions: a job summary, and an annotation for each new defect."""
+"""A run for GitHub Actions: a job summary, an annotation for each new defect, and no other command."""
 
-import html
+import logging
 import os
 import re
 from collections import Counter, defaultdict
@@ -9,16 +9,28 @@ from pathlib import Path
 
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.groups import Group, group_failures
-from oddclip.reports.summary import tally
-from oddclip.runner.explanation import explain, summary_of
+from oddclip.reports.summary import Defect, group_failures, tally
+from oddclip.runner.explanation import explain, printable, summary_of
 from oddclip.runner.result import Result
 
 MOST_SUMMARY_BYTES = 900_000  # GitHub drops a summary of more than 1 MiB
 MOST_ANNOTATIONS = 10  # and shows no more errors than this for one step
+_FIRST_COLONS = re.compile(r"((?:^|[\r\n])[^!-~\r\n]*:)(?=:)")
+
+
+def inert(text: str) -> str:
+    """Breaks what GitHub would obey in a log: `::` as a line's first visible text, and `##[` anywhere."""
+    return _FIRST_COLONS.sub(r"\1 ", text).replace("##[", "## [")
+
+
+def inert_record(record: logging.LogRecord) -> bool:
+    """A logging filter that does the same."""
+    record.msg, record.args = inert(record.getMessage()), ()
+    return True
 
 
 def append_summary(results: Sequence[Result]) -> None:
+    """Adds to the job's summary, if there is one."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(path, "a", encoding="utf-8", errors="backslashreplace") as stream:
@@ -30,63 +42,47 @@ def append_summary(results: Sequence[Result]) -> None:
 
 
 def job_summary(results: Sequence[Result]) -> str:
-    """In HTML blocks, inside which Markdown does not apply, so that a toolkit's words stay text."""
-    groups = group_failures(results)
-    parts = [f"## oddclip\n\n{tally(results)}\n\n"]
-    size = 0
-    for part in [_table(results), *map(_details, groups)]:
-        size += len(part.encode("utf-8", "backslashreplace"))
-        if size > MOST_SUMMARY_BYTES:
-            return "".join(parts) + "The rest is in the results.\n"
-        parts.append(part)
-    return "".join(parts)
+    """The counts by step and each defect, as Markdown."""
+    from oddclip.reports.pages import render
+
+    verdicts = [verdict for verdict in Verdict if any(result.verdict == verdict for result in results)]
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for result in results:
+        counts[result.step].update([result.verdict, "new"] if result.objection else [result.verdict])
+    whole = render(
+        "job_summary.html",
+        tally=tally(results),
+        heads=["step", *verdicts, "new"],
+        rows=[[step, *(count[name] for name in [*verdicts, "new"])] for step, count in counts.items()],
+        defects=map(_details, group_failures(results)),
+    ).encode("utf-8", "backslashreplace")
+    if len(whole) > MOST_SUMMARY_BYTES:
+        whole = whole[:MOST_SUMMARY_BYTES].rpartition(b"\n\n")[0] + b"\n\nThe rest is in the results.\n"
+    return whole.decode()
 
 
-def annotations(results: Sequence[Result], workspace: Path) -> list[str]:
+def annotations(results: Sequence[Result]) -> list[str]:
+    """The commands that mark where each new defect was raised."""
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
     lines = []
-    for group in [group for group in group_failures(results) if not group.known][:MOST_ANNOTATIONS]:
-        example = group.example
-        fields = _place(example, workspace) | {"title": f"{example.step}: {_cases(group)} {example.verdict}"}
+    for defect in [defect for defect in group_failures(results) if not defect.known][:MOST_ANNOTATIONS]:
+        example = defect.example
+        fields = _place(example, workspace) | {
+            "title": f"{example.step}: {defect.which_cases} {example.verdict}"
+        }
         properties = ",".join(f"{name}={_encoded(value, ':,')}" for name, value in fields.items())
         lines.append(f"::error {properties}::{_encoded(explain(example, rerun=True))}")
     return lines
 
 
-def _table(results: Sequence[Result]) -> str:
-    verdicts = [verdict for verdict in Verdict if any(result.verdict == verdict for result in results)]
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for result in results:
-        counts[result.step].update([result.verdict, *["new"] * bool(result.objection)])
-    names = [*verdicts, "new"]
-    rows = [
-        "".join(f"<td>{cell or ''}</td>" for cell in (_text(step), *(count[name] for name in names)))
-        for step, count in counts.items()
-    ]
-    heads = "".join(f"<th>{name}</th>" for name in ("step", *names))
-    return f"<table><tr>{heads}</tr><tr>{'</tr><tr>'.join(rows)}</tr></table>\n\n"
-
-
-def _details(group: Group) -> str:
-    example = group.example
-    title = f"{', '.join(group.steps[:3])}: {_cases(group)} {example.verdict}: {summary_of(example)[:120]}"
-    body = f"{explain(example, rerun=True)}\n  cases    {', '.join(group.cases[:40])}"
-    return (
-        f"<details{'' if group.known else ' open'}><summary><b>{'known' if group.known else 'NEW'}</b> "
-        f"<code>{_text(title)}</code></summary><pre>{_text(body)}</pre></details>\n\n"
-    )
-
-
-def _cases(group: Group) -> str:
-    return f"{len(group.cases)} cases" if len(group.cases) > 1 else group.cases[0]
-
-
-def _text(words: str) -> str:
-    # A blank line would end the HTML block.
-    return html.escape(words).replace("\r", "").replace("\n", "&#10;")
+def _details(defect: Defect) -> tuple[bool, str, str]:
+    example, steps = defect.example, ", ".join(defect.steps[:3])
+    title = f"{steps}: {defect.which_cases} {example.verdict}: {summary_of(example)[:120]}"
+    return defect.known, title, f"{explain(example, rerun=True)}\n  cases    {', '.join(defect.cases[:40])}"
 
 
 def _encoded(words: str, special: str = "") -> str:
-    return re.sub(f"[%\r\n{special}]", lambda found: f"%{ord(found[0]):02X}", words)
+    return re.sub(f"[%\r\n{special}]", lambda found: f"%{ord(found[0]):02X}", inert(printable(words)))
 
 
 def _place(result: Result, workspace: Path) -> dict[str, str]:

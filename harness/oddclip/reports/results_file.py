@@ -1,13 +1,16 @@
-"""The results of a run as a document, and the joining of the documents of its shards."""
+"""The results of a run as a document: read back, compared with an earlier run, and joined from shards."""
 
-from collections import Counter
+import os
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict
 
 import msgspec
 
 from oddclip.errors import UsageError, located
+from oddclip.judge.verdict import Verdict
 from oddclip.reports.documents import FORMAT, as_document, read_object
 from oddclip.runner.result import Result
 from oddclip.runner.selection import Shard
@@ -34,6 +37,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     kind: Literal["run"] = "run"
     shard: str | None = None
     cut_short: bool = False
+    folder: str | None = None  # from which its steps are named
+    flags: list[str] = []  # that decided what ran and how it was judged
+    selection: str | None = None  # of a shard: a digest of the tests that were divided; None for no tests
+    notes: list[str] = []
+    error: str | None = None  # what could not be recorded, compared or written
     results: list[Result]
 
     @property
@@ -41,8 +49,33 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         """The number of results with each verdict."""
         return dict(Counter(result.verdict.value for result in self.results))
 
+    @property
+    def is_empty_shard(self) -> bool:
+        """Whether there were tests, and the other shards got them all."""
+        return bool(self.selection) and not self.results and not self.cut_short
+
+    @property
+    def exit_status(self) -> int:
+        """3 for an `error` verdict, 1 for a failure, 2 if nothing ran or `error` is set, and else 0."""
+        if failing := [result.verdict for result in self.results if result.objection]:
+            return 3 if Verdict.ERROR in failing else 1
+        ran = any(result.verdict != Verdict.SKIPPED for result in self.results)
+        return 0 if (ran or self.is_empty_shard) and not self.error else 2
+
+    @property
+    def complaints(self) -> list[str]:
+        """Why the run is no pass, where its results do not say so."""
+        lines = self.error.split("\n") if self.error else []
+        if set(self.counts) == {Verdict.SKIPPED}:
+            lines.append("nothing ran; every case was skipped")
+        elif not self.results and not self.is_empty_shard:
+            lines.append("nothing ran; `oddclip list` shows the cases' ids")
+        return lines
+
     def to_json(self) -> dict[str, Any]:
         values = msgspec.structs.asdict(self)
+        if self.error is None:
+            del values["error"]
         return values | {"counts": self.counts, "results": [each.to_json() for each in values.pop("results")]}
 
     @classmethod
@@ -57,20 +90,64 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         return run
 
 
-def run_object(
-    results: Sequence[Result], shard: str | None = None, *, cut_short: bool = False
-) -> dict[str, Any]:
-    return Run(results=list(results), shard=shard, cut_short=cut_short).to_json()
-
-
 def read_results(path: Path) -> list[Result]:
     """The results in a file that `oddclip run --results` wrote."""
     return Run.from_json(read_object(path), path).results
 
 
-def merge_runs(files: Mapping[Path, dict[str, Any]], *, partial: bool = False) -> list[Result]:
-    """A test that ran on another device, runtime or release is another result."""
-    runs = {path: Run.from_json(values, path) for path, values in files.items()}
+class EarlierRun:
+    """The run of --against. Its results are found by step and case, whatever folder either run was in."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        run = Run.from_json(read_object(path), path)
+        self.results = [each for each in run.results if each.verdict not in (Verdict.SKIPPED, Verdict.ERROR)]
+        folders = [Path(run.folder)] if run.folder else []
+        steps = {each.step for each in self.results}
+        self._steps = {step: step for step in steps}
+        for folder in reversed([*folders, *path.resolve().parents]):
+            self._steps |= {_absolute(step, folder): step for step in steps}
+        self._by_case: dict[tuple[str, str | None], list[Result]] = defaultdict(list)
+        for result in self.results:
+            self._by_case[result.step, result.case].append(result)
+
+    def counterpart(self, result: Result, folder: Path) -> Result | None:
+        """The nearest earlier result of the same case. `result` names its step from `folder`."""
+        step = self._steps.get(_absolute(result.step, folder), result.step)
+        candidates = self._by_case.get((step, result.case), [])
+        if f"[{result.release}" in result.test_id:  # the case itself asks for this release
+            candidates = [each for each in candidates if each.release == result.release]
+        keys = ("test_id", "seed", "release", "options", "device", "runtime")
+        return max(
+            candidates,
+            key=lambda each: [getattr(each, key) == getattr(result, key) for key in keys],
+            default=None,
+        )
+
+    def judge(self, result: Result, folder: Path) -> Result:
+        """Objects where a case no longer trains: too strict a guard passes the rule, and still costs data."""
+        earlier = self.counterpart(result, folder)
+        if earlier is None or earlier.verdict != Verdict.TRAINED:
+            return result
+        if result.verdict in (Verdict.TRAINED, Verdict.SKIPPED, Verdict.ERROR):
+            return result
+        return replace(
+            result, known=False, objection=f"it trained in the earlier run, and is now {result.verdict}"
+        )
+
+    def is_upheld_by(self, results: Sequence[Result], folder: Path) -> bool:
+        """Whether everything that trained then has trained again."""
+        again = {id(self.counterpart(each, folder)) for each in results if each.verdict == Verdict.TRAINED}
+        return all(id(each) in again for each in self.results if each.verdict == Verdict.TRAINED)
+
+
+def _absolute(step: str, folder: Path) -> str:
+    file, colon, function = step.rpartition(":")
+    return os.path.realpath(folder / file) + colon + function if os.path.isfile(folder / file) else step
+
+
+def merge_runs(runs: Mapping[Path, Run], *, partial: bool = False) -> Run:
+    """Joins whole sets of shards. A test that ran on another device, runtime or release is another result."""
     shards = {}
     for path, run in runs.items():
         if run.shard:
@@ -79,7 +156,7 @@ def merge_runs(files: Mapping[Path, dict[str, Any]], *, partial: bool = False) -
         if run.cut_short and not partial:
             raise UsageError(f"{path}: is of a run that was cut short; run it again, or give --partial")
     if not partial:
-        _check_complete(set(shards.values()))
+        _check_complete(runs, shards)
     merged: dict[object, tuple[Path, Result]] = {}
     for path in sorted(runs, key=lambda path: shards[path].index if path in shards else 0):
         for result in runs[path].results:
@@ -91,12 +168,38 @@ def merge_runs(files: Mapping[Path, dict[str, Any]], *, partial: bool = False) -
                     f"{path}: {test} is {result.verdict}, and in {first} it is {earlier.verdict}; "
                     "merge the shards of one run, and compare runs with --against"
                 )
-    return [result for _, result in merged.values()]
+    one = next(iter(runs.values()))
+    return Run(
+        folder=one.folder,
+        flags=one.flags if all(run.flags == one.flags for run in runs.values()) else [],
+        error=next((f"{path}: {run.error}" for path, run in runs.items() if run.error), None),
+        results=[result for _, result in merged.values()],
+    )
 
 
-def _check_complete(shards: set[Shard]) -> None:
+def _check_complete(runs: Mapping[Path, Run], shards: Mapping[Path, Shard]) -> None:
     """A job that died leaves no file, and its cases must not pass for want of results."""
-    for count in {shard.count for shard in shards}:
-        missing = [f"{index}/{count}" for index in range(1, count + 1) if Shard(index, count) not in shards]
+    for path, shard in shards.items():
+        siblings = [other for other in shards if shards[other].count == shard.count]
+        differences = {other: _difference(runs[other], runs[path]) for other in siblings}
+        present = {shards[other].index for other in siblings if not differences[other]}
+        missing = [index for index in range(1, shard.count + 1) if index not in present]
+        for other in siblings:
+            if shards[other].index in missing:
+                raise UsageError(
+                    f"{other}: {differences[other]} than {path}; run every shard with the same arguments"
+                )
         if missing:
-            raise UsageError(f"no file holds shard {', '.join(missing[:8])}; add it, or give --partial")
+            names = ", ".join(f"{index}/{shard.count}" for index in missing[:8])
+            raise UsageError(f"no file holds shard {names}; add it, or give --partial")
+
+
+def _difference(run: Run, other: Run) -> str | None:
+    if run.folder is None or other.folder is None:  # 0.1.0 stored neither its selection nor its flags
+        return None
+    if run.selection != other.selection:
+        return "is a shard of another selection of tests"
+    if run.flags != other.flags:
+        ours, theirs = (" ".join(each.flags) or "none" for each in (run, other))
+        return f"ran with other settings ({ours}, not {theirs})"
+    return None

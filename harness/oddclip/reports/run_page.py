@@ -7,10 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.groups import group_failures
 from oddclip.reports.pages import MARKS, render
 from oddclip.reports.sounds import Sounds
-from oddclip.reports.summary import tally
+from oddclip.reports.summary import group_failures, tally
 from oddclip.runner.explanation import printable, summary_of
 from oddclip.runner.result import Result
 
@@ -92,7 +91,7 @@ def _shown(result: Result, stacks: _Pool) -> dict[str, Any]:
     versions = [f"{name} {version}" for name, version in result.versions.items()]
     return {key: getattr(result, key) for key in plain} | {
         "toolkit": result.step.partition("/")[0] if ":" not in result.step else result.step,
-        "row": result.test_id.rpartition("::")[2],
+        "row": _row_name(result),
         "summary": summary_of(result)[:200],
         "rerun": result.rerun,
         "log": printable(result.log[-LOG_CHARACTERS:]).strip(),
@@ -104,6 +103,11 @@ def _shown(result: Result, stacks: _Pool) -> dict[str, Any]:
             [result.device_name or result.device, result.runtime, *versions, *result.notes]
         ),
     }
+
+
+def _row_name(result: Result) -> str:
+    """A case with its variant, or the name of the user's test."""
+    return result.test_id.removeprefix(f"{result.step}::").split(".py::")[-1]
 
 
 def _frames(error: Mapping[str, Any]) -> list[list[Any]]:

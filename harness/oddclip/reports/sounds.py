@@ -34,25 +34,25 @@ class Sounds:
         """Each kind of clip in the batch, as its place in `clips` and its count."""
         shown, position = [], 0
         for spec in result.clips[:MOST_CLIPS_SHOWN]:
-            recipes = _recipes(spec)
-            key = (recipes[0], position, result.seed) if recipes else spec
+            clips = _synthetic(spec)
+            key = (clips[0], position, result.seed) if clips else spec
             if key not in self._places:
                 self._places[key] = len(self.clips)
-                values = {"description": describe_clip(recipes[0]) if recipes else spec, "peaks": []}
-                is_drawn = recipes and len(self.clips) < MOST_WAVEFORMS
+                values = {"description": describe_clip(clips[0]) if clips else spec, "peaks": []}
+                is_drawn = clips and len(self.clips) < MOST_WAVEFORMS
                 self.clips.append(
-                    values | (self._render(recipes[0], position, result.seed) if is_drawn else {})
+                    values | (self._render(clips[0], position, result.seed) if is_drawn else {})
                 )
-            shown.append((self._places[key], len(recipes) or 1))
-            position += len(recipes) or 1
+            shown.append((self._places[key], len(clips) or 1))
+            position += len(clips) or 1
         return shown
 
-    def _render(self, recipe: SyntheticClip, position: int, seed: int) -> dict[str, Any]:
-        if recipe.damage and recipe.format != "wav":
+    def _render(self, clip: SyntheticClip, position: int, seed: int) -> dict[str, Any]:
+        if clip.damage and clip.format != "wav":
             return {}  # a decoder would fail, or complain on stderr
         with tempfile.TemporaryDirectory() as folder:
             # A clip's samples depend on its position in the batch.
-            batch = [*itertools.repeat(SyntheticClip(0), position), recipe]
+            batch = [*itertools.repeat(SyntheticClip(0), position), clip]
             staged = stage_clips(batch, Path(folder), seed=seed, alphabet=DEFAULT_ALPHABET)
             try:
                 samples, rate = soundfile.read(Path(folder, staged[-1].file), dtype="float32", always_2d=True)
@@ -68,7 +68,7 @@ class Sounds:
         return {"peaks": peaks, "sound": sound if self._room >= 0 else None}
 
 
-def _recipes(spec: str) -> list[SyntheticClip]:
+def _synthetic(spec: str) -> list[SyntheticClip]:
     """None for a real file: a page gets passed around, and its owner's audio must not be."""
     try:
         clips = parse_clips([spec]) if is_length(spec.partition(",")[0]) else ()

@@ -2,55 +2,103 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.groups import Group, group_failures
 from oddclip.runner.explanation import explain, printable, summary_of
 from oddclip.runner.result import Result
+from oddclip.units import counted, listed
 
 # Beyond this many known defects, each takes two lines.
 MOST_TOLD_IN_FULL = 20
 
 
+@dataclass(frozen=True)
+class Defect:
+    """Failures with one signature, so that one defect is told once."""
+
+    results: tuple[Result, ...]
+
+    @property
+    def example(self) -> Result:
+        """The one with the simplest batch."""
+        return min(self.results, key=lambda result: len(result.rerun))
+
+    @property
+    def known(self) -> bool:
+        return self.results[0].known
+
+    @property
+    def steps(self) -> list[str]:
+        return list(dict.fromkeys(result.step for result in self.results))
+
+    @property
+    def cases(self) -> list[str]:
+        return list(dict.fromkeys(result.case or "" for result in self.results))
+
+    @property
+    def which_cases(self) -> str:
+        return f"{len(self.cases)} cases" if len(self.cases) > 1 else self.cases[0]
+
+
+def group_failures(results: Sequence[Result]) -> list[Defect]:
+    """Errors first, then new failures, then known ones; the larger before the smaller."""
+    gathered: dict[object, list[Result]] = defaultdict(list)
+    for result in results:
+        if result.known or result.objection:
+            gathered[_key(result)].append(result)
+    defects = [Defect(tuple(each)) for each in gathered.values()]
+    return sorted(defects, key=lambda d: (d.example.verdict != Verdict.ERROR, d.known, -len(d.results)))
+
+
+def _key(result: Result) -> object:
+    what = result.signature or result.reason
+    # Without a traceback, a signature is shared by unrelated defects. Toolkit and cause tell them apart.
+    apart = None if result.error_type else (result.step.partition("/")[0], result.cause)
+    objection = result.objection if result.objection != result.reason else None
+    return result.known, result.verdict, what, apart, objection, result.report
+
+
 def tally(results: Sequence[Result]) -> str:
+    """The counts, on one line."""
     counts = Counter(result.verdict for result in results)
     verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
     known = sum(result.known for result in results)
     failing = sum(result.objection is not None for result in results)
-    ending = f"; {_count(known, 'known failure')}, {failing} to look at" if known or failing else ""
-    return f"{_count(len(results), 'result')}: {verdicts}{ending}" if results else "no case ran"
+    ending = f"; {counted(known, 'known failure')}, {failing} new" if known or failing else ""
+    return f"{counted(len(results), 'result')}: {verdicts}{ending}" if results else "no case ran"
 
 
 def summarize(results: Sequence[Result], *, verbose: bool = False) -> list[str]:
-    groups = group_failures(results)
-    brief = not verbose and sum(group.known for group in groups) > MOST_TOLD_IN_FULL
+    """Lines for a terminal: each defect once, remarks, and the tally."""
+    defects = group_failures(results)
+    brief = not verbose and sum(defect.known for defect in defects) > MOST_TOLD_IN_FULL
     lines: list[str] = []
     # New failures come last, where the eye lands.
-    for group in sorted(groups, key=lambda group: not group.known):
-        lines += _briefly(group) if brief and group.known else [*_in_full(group, verbose), ""]
+    for defect in sorted(defects, key=lambda defect: not defect.known):
+        lines += _briefly(defect) if brief and defect.known else [*_in_full(defect, verbose), ""]
     if brief:
         lines += ["-v tells each known failure in full.", ""]
-    return [*lines, *_twins(results), *_rates(results), *_remarks(results), tally(results)]
+    lines += [*_twins(results), *_rates(results), *_remarks(results), tally(results)]
+    return [printable(line) for line in lines]
 
 
-def _heading(group: Group) -> str:
-    cases = f"{len(group.cases)} cases" if len(group.cases) > 1 else group.cases[0]
-    label = "KNOWN" if group.known else "ERROR" if group.example.verdict == Verdict.ERROR else "FAILED"
-    return f"{label} {_some(group.steps, 3)}  {cases}  {group.example.verdict}"
+def _heading(defect: Defect) -> str:
+    label = "KNOWN" if defect.known else "ERROR" if defect.example.verdict == Verdict.ERROR else "FAILED"
+    return f"{label} {listed(defect.steps, 3)}  {defect.which_cases}  {defect.example.verdict}"
 
 
-def _briefly(group: Group) -> list[str]:
+def _briefly(defect: Defect) -> list[str]:
     return [
-        f"{_heading(group)}: {summary_of(group.example)[:110]}",
-        f"  {printable(group.example.rerun)[:200]}",
+        f"{_heading(defect)}: {summary_of(defect.example)[:110]}",
+        f"  {defect.example.rerun}",
     ]
 
 
-def _in_full(group: Group, verbose: bool) -> list[str]:
-    rows = explain(replace(group.example, case=None), traceback=verbose and not group.known, rerun=True)
-    cases = [f"  {'cases':8} {_some(group.cases, 1000 if verbose else 4)}"] * (len(group.cases) > 1)
-    return [_heading(group), *cases, *rows.splitlines()[1:]]
+def _in_full(defect: Defect, verbose: bool) -> list[str]:
+    rows = explain(replace(defect.example, case=None), traceback=verbose and not defect.known, rerun=True)
+    cases = [f"  {'cases':8} {listed(defect.cases, 1000 if verbose else 4)}"]
+    return [_heading(defect), *(cases if len(defect.cases) > 1 else []), *rows.splitlines()[1:]]
 
 
 def _twins(results: Sequence[Result]) -> list[str]:
@@ -61,7 +109,7 @@ def _twins(results: Sequence[Result]) -> list[str]:
         result for result in results if result.report and result.verdict.passes and not result.objection
     ]
     lines = [f"PASSED {result.step}  {result.case}  {result.verdict}: {result.why}" for result in passed]
-    return [printable(line) for line in dict.fromkeys(lines)]
+    return list(dict.fromkeys(lines))
 
 
 def _rates(results: Sequence[Result]) -> list[str]:
@@ -74,7 +122,7 @@ def _rates(results: Sequence[Result]) -> list[str]:
         seeds = [str(result.seed) for result in each if result.verdict.is_defect]
         if 0 < len(seeds) < len(each):
             rate = f"{len(seeds)} of {len(each)} runs ({len(seeds) / len(each):.0%})"
-            lines.append(f"INTERMITTENT {step}  {case}  fails in {rate}, with seed {_some(seeds, 5)}")
+            lines.append(f"INTERMITTENT {step}  {case}  fails in {rate}, with seed {listed(seeds, 5)}")
     return lines
 
 
@@ -85,12 +133,4 @@ def _remarks(results: Sequence[Result]) -> list[str]:
             remarks["skipped", result.reason] += 1
         elif not result.known and not result.objection:
             remarks.update(("note", f"{result.step}: {note}") for note in result.notes)
-    return [f"{label} ({count}): {printable(text)}" for (label, text), count in remarks.most_common(12)]
-
-
-def _some(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return [f"{label} ({count}): {text}" for (label, text), count in remarks.most_common(12)]

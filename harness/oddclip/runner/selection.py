@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oddclip.cases.case import Case
 from oddclip.cases.load import load_cases
-from oddclip.errors import UsageError
+from oddclip.errors import UsageError, located, suggest
 from oddclip.files.paths import bundled
 from oddclip.runner.options import check_options, takes
 from oddclip.runner.settings import Settings
@@ -14,7 +14,7 @@ from oddclip.toolkits.catalogue import Catalogue, release_named
 from oddclip.toolkits.file_steps import is_file_step, names_step
 from oddclip.toolkits.toolkit import Step
 
-MOST_TRIALS = 1_000_000
+MOST_TESTS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,14 @@ class CaseTest:
         variant = [self.release, f"repeat{self.repeat + 1}" if self.repeat else None]
         return self.case.id + (f"[{'-'.join(filter(None, variant))}]" if any(variant) else "")
 
+    @property
+    def id(self) -> str:
+        """What a run prints, and takes back as an argument. Bytes that are no UTF-8 are escaped."""
+        return f"{self.step.id}::{self.name}".encode("utf-8", "backslashreplace").decode()
+
 
 def all_cases(settings: Settings) -> list[Case]:
+    """The bundled cases, then the project's."""
     return load_cases([bundled("cases"), *settings.case_paths])
 
 
@@ -43,27 +49,79 @@ def default_steps(catalogue: Catalogue, settings: Settings) -> list[str]:
 
 
 def select_trials(names: Sequence[str], settings: Settings, repeats: int = 1) -> list[CaseTest]:
-    """Ordered so that neighbours share a worker."""
+    """The tests of toolkits, steps, `all`, and ids such as `step::case`. Neighbours share a worker."""
     catalogue = Catalogue.open(settings.toolkit_folders, settings.base)
-    steps = catalogue.steps_named(names or default_steps(catalogue, settings))
-    check_options(steps, settings.options)
-    if settings.release:
-        release_named(steps[0], settings.release)
     cases = all_cases(settings)
     for case in cases:
         if not case.source.is_relative_to(bundled("cases")):
             _check_step_exists(case, catalogue)
-    pairs = [
+    steps: list[Step] = []
+    tests: list[CaseTest] = []
+    for name in names or default_steps(catalogue, settings):
+        if found := split_id(name, catalogue, cases):
+            steps.append(found[0])
+            tests += _tests_named(*found, cases, settings, repeats)
+        else:
+            steps += (named := catalogue.steps_named([name]))
+            tests += tests_of(named, cases, settings, repeats)
+    check_options({step.id: step for step in steps}.values(), settings.options)
+    if settings.release:
+        release_named(steps[0], settings.release)
+    return _in_order(list({test.id: test for test in tests}.values()))
+
+
+def tests_of(
+    steps: Sequence[Step], cases: Sequence[Case], settings: Settings, repeats: int = 1
+) -> list[CaseTest]:
+    """Each case on each step that it applies to, in each of its releases."""
+    runs = [
         (step, case, each) for step in steps for case in cases for each in _releases(step, case, settings)
     ]
-    if len(pairs) * repeats > MOST_TRIALS:
-        raise UsageError(f"that makes {len(pairs) * repeats:,} tests, over the limit of {MOST_TRIALS:,}")
-    toolkits = list(dict.fromkeys(step.toolkit.name for step in steps))
-    pairs.sort(key=lambda pair: (toolkits.index(pair[0].toolkit.name), pair[2] or ""))
-    return [CaseTest(*pair, repeat) for pair in pairs for repeat in range(repeats)]
+    if len(runs) * repeats > MOST_TESTS:
+        raise UsageError(f"that makes {len(runs) * repeats:,} tests, over the limit of {MOST_TESTS:,}")
+    return _in_order([CaseTest(*run, repeat) for run in runs for repeat in range(repeats)])
+
+
+def split_id(name: str, catalogue: Catalogue, cases: Sequence[Case]) -> tuple[Step, str] | None:
+    """The step and the test's name in an id that a run printed. None for anything else."""
+    head, _, test = name.rpartition("::")
+    step = _step_or_none(
+        re.sub(r"\\u(dc[89a-f][\da-f])", lambda byte: chr(int(byte[1], 16)), head), catalogue
+    )
+    is_case = any(case.id == test.partition("[")[0] for case in cases)
+    # A step's own name may hold `::`.
+    return (step, test) if step and (is_case or not _step_or_none(name, catalogue)) else None
+
+
+def _step_or_none(name: str, catalogue: Catalogue) -> Step | None:
+    try:
+        return catalogue.step(name) if name else None
+    except UsageError:
+        return None
+
+
+def _tests_named(
+    step: Step, name: str, cases: Sequence[Case], settings: Settings, repeats: int
+) -> list[CaseTest]:
+    tests = tests_of([step], cases, settings)
+    repeated = re.fullmatch(r"(.*)(?:\[|(-))repeat([2-9]|[1-9]\d{1,6})\]", name)
+    plain = repeated[1] + ("]" if repeated[2] else "") if repeated else name
+    chosen = [test for test in tests if test.name == plain] or [
+        test for test in tests if test.case.id == plain
+    ]
+    if not chosen:
+        raise UsageError(f"{step.id} has no case {name!r}; {suggest(plain, [test.name for test in tests])}")
+    numbers = [int(repeated[3]) - 1] if repeated else range(repeats)
+    return [replace(test, repeat=number) for test in chosen for number in numbers]
+
+
+def _in_order(tests: Sequence[CaseTest]) -> list[CaseTest]:
+    toolkits = list(dict.fromkeys(test.step.toolkit.name for test in tests))
+    return sorted(tests, key=lambda test: (toolkits.index(test.step.toolkit.name), test.release or ""))
 
 
 def applies(case: Case, step: Step) -> bool:
+    """Whether a run of `step` includes the case."""
     if case.step is not None:
         return names_step(case.step, step, case.source)
     useless = step.reports_only or any(aspect in step.ignores for aspect in case.about)
@@ -71,6 +129,7 @@ def applies(case: Case, step: Step) -> bool:
 
 
 def check_case(case: Case, step: Step) -> None:
+    """Raises UsageError for an option or a release that the case may not ask of the step."""
     place = f"{case.source}: case {case.id}"
     for name in case.options:
         if name in step.trusted_options:
@@ -79,19 +138,15 @@ def check_case(case: Case, step: Step) -> None:
             )
     check_options([step], case.options, f"{place}: options")
     for name in case.releases if case.step else ():
-        try:
+        with located(f"{place}: releases"):
             release_named(step, name)
-        except UsageError as error:
-            raise UsageError(f"{place}: releases: {error}") from None
 
 
 def _check_step_exists(case: Case, catalogue: Catalogue) -> None:
     # A case never brings a file's code into a run: only naming the step on the command line does.
     if case.step and not is_file_step(case.step):
-        try:
+        with located(f"{case.source}: case {case.id}: step"):
             catalogue.step(case.step)
-        except UsageError as error:
-            raise UsageError(f"{case.source}: case {case.id}: step: {error}") from None
 
 
 def _releases(step: Step, case: Case, settings: Settings) -> Iterator[str | None]:
@@ -118,6 +173,8 @@ LEEWAY = 0.1
 
 @dataclass(frozen=True)
 class Shard:
+    """One of `count` parts of a run."""
+
     index: int  # from 1
     count: int
 

@@ -6,17 +6,18 @@ Its exit status is the one that the whole run would have had. One file will do, 
 """
 
 import argparse
+import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from oddclip.cli.output import exit_status, print_json, progress
-from oddclip.cli.shared import add_flags
-from oddclip.errors import UsageError
-from oddclip.known.assessment import against_earlier
+from oddclip.cli.shared import add_flags, add_shared_flags, session_from
+from oddclip.errors import OddclipError, UsageError
 from oddclip.reports.documents import read_object
-from oddclip.reports.outputs import Outputs
-from oddclip.reports.results_file import merge_runs, run_object
+from oddclip.reports.github import annotations, inert
+from oddclip.reports.results_file import Run
 from oddclip.reports.summary import summarize
 from oddclip.runner.settings import OUTPUT_FLAGS
 
@@ -28,35 +29,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", dest="results", metavar="PATH", help="the same as --results")
     add_flags(parser.add_argument_group("results"), OUTPUT_FLAGS)
+    add_shared_flags(parser, only=["force"])
 
 
 def run(arguments: argparse.Namespace) -> int:
-    files = {path: read_object(path) for path in arguments.files}
-    outputs = Outputs.from_flags(vars(arguments), Path())
-    for path in filter(None, (outputs.results, outputs.html)):
-        if path.resolve() in {each.resolve() for each in files}:
-            raise UsageError(f"{path}: is one of the files to merge; write to another name")
-    if any(values.get("kind") == "check" for values in files.values()):
-        return _merge_checks(arguments, files, outputs)
-    merged = merge_runs(files, partial=arguments.partial)
-    results = [against_earlier(result, outputs.earlier.get(result.test_id)) for result in merged]
-    annotations = outputs.write(results)
-    for line in summarize(results) + annotations:
-        (progress if arguments.json else print)(line)
+    outputs = {flag.field: getattr(arguments, flag.field) for flag in OUTPUT_FLAGS}
+    with inert_errors(arguments):
+        files = {path: read_object(path) for path in arguments.files}
+        if any(values.get("kind") == "check" for values in files.values()):
+            return _merge_checks(arguments, files)
+        merged = session_from(arguments).merge(*arguments.files, partial=arguments.partial, **outputs)
+    lines = summarize(merged.results) + merged.notes
+    if arguments.github:
+        lines = [*map(inert, lines), *annotations(merged.results)]
+    print(*lines, sep="\n", file=sys.stderr if arguments.json else sys.stdout)
+    return finish(merged, arguments)
+
+
+def finish(ended: Run, arguments: argparse.Namespace, *, complain: bool = True) -> int:
+    """Prints what follows a run's summary, and returns its exit status."""
+    for line in ended.complaints if complain else ():
+        print(inert(f"oddclip: {line}"), file=sys.stderr)
     if arguments.json:
-        print_json(run_object(results))
-    return exit_status(results)
+        # The same JSON, and no command to GitHub.
+        print(json.dumps(ended.to_json(), indent=2, allow_nan=False).replace("##[", "#\\u0023["))
+    return ended.exit_status
 
 
-def _merge_checks(arguments: argparse.Namespace, files: dict[Path, dict[str, Any]], outputs: Outputs) -> int:
+@contextmanager
+def inert_errors(arguments: argparse.Namespace) -> Iterator[None]:
+    """An error can quote a user's file, which under --github must not give commands either."""
+    try:
+        yield
+    except OddclipError as error:
+        if arguments.github:
+            error.args = (inert(str(error)),)
+        raise
+
+
+def _merge_checks(arguments: argparse.Namespace, files: dict[Path, dict[str, Any]]) -> int:
     from oddclip.check.report import listing, merge, summary, text
-    from oddclip.files.writing import write_text
+    from oddclip.files.writing import check_outputs, write_text
     from oddclip.reports.check_page import check_page
 
-    if outputs.github or arguments.against:
+    if arguments.github or arguments.against:
         raise UsageError(
             "--github and --against are for the results of `run`, not of `check`; leave them out"
         )
+    outputs = {f"--{name}": Path(path) for name in ("results", "html") if (path := getattr(arguments, name))}
+    check_outputs(outputs, files, force=arguments.force)
     named = [(str(path), values) for path, values in files.items()]
     merged = merge.merge_checks(named, partial=arguments.partial)
     try:  # before anything is written, since only showing a result reads all of it
@@ -64,10 +85,10 @@ def _merge_checks(arguments: argparse.Namespace, files: dict[Path, dict[str, Any
         status = summary.exit_status(merged)
     except merge.WRONG_SHAPE as error:
         raise merge.not_as_written(named, error) from error
-    if outputs.results:
-        listing.save_listing(outputs.results, merged)
-    if outputs.html:
-        write_text(outputs.html, page)
+    if arguments.results:
+        listing.save_listing(Path(arguments.results), merged)
+    if arguments.html:
+        write_text(Path(arguments.html), page)
     if arguments.json:
         sys.stdout.writelines(listing.json_pieces(merged))
     else:

@@ -4,37 +4,45 @@ Known failures count as expected. Without a name, it runs what [tool.oddclip] na
 
   oddclip run transformers -n 2
   oddclip run -k nemo-7203
+  oddclip run train.py:step::no-samples
   oddclip run train.py:step --known known.toml --record
 """
 
 import argparse
 import hashlib
+import json
 import os
 import sys
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
 
 import pytest
 
-from oddclip.cli.output import exit_status, print_json, progress
-from oddclip.cli.shared import add_flags, add_shared_flags, settings_from
+from oddclip.cli.commands.merge import finish, inert_errors
+from oddclip.cli.shared import INTERRUPTED_STATUS, add_flags, add_shared_flags
 from oddclip.errors import HarnessError, UsageError
-from oddclip.files.paths import cache_folder
-from oddclip.plugin.activation import REQUEST
-from oddclip.plugin.conclusion import Conclusion
-from oddclip.plugin.request import Request, read_request
+from oddclip.files.paths import at_home, cache_folder
+from oddclip.plugin.running import NAME, SuitePlugin, open_suite, sendable
+from oddclip.reports.results_file import Run
 from oddclip.runner.settings import FLAGS, RUN_FLAGS
-from oddclip.runtimes.gpus import gpu_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "names", metavar="NAME", nargs="*", help="a toolkit, a step, file.py:function, or all"
+        "names",
+        metavar="NAME",
+        nargs="*",
+        help="a toolkit, a step, file.py:function, all, or an id that a run printed",
     )
     group = parser.add_argument_group("as in pytest")
     group.add_argument(
         "-k", metavar="EXPR", help="only tests whose id matches; `report` and `edge` match too"
     )
-    group.add_argument("-n", metavar="N", help="the number of parallel workers, or auto")
+    group.add_argument(
+        "-n", "--workers", dest="n", metavar="N", help="the number of parallel workers, or auto"
+    )
     group.add_argument("--tx", action="append", metavar="SPEC", help="a worker elsewhere, such as ssh=HOST")
     group.add_argument("-x", "--exitfirst", action="store_true", help="stop at the first failure")
     group.add_argument("--lf", "--last-failed", action="store_true", help="only those that failed last time")
@@ -47,54 +55,59 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = read_request(arguments.names, vars(arguments), settings_from(arguments))
-    if arguments.n and not (arguments.n.isdecimal() or arguments.n in ("auto", "logical")):
-        raise UsageError(f"-n: {arguments.n!r} is no number of workers; give a whole number, or auto")
-    if request.settings.device == "cuda" and not arguments.tx:
-        gpu_for(0)
-    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
-        os.environ.pop(name, None)
-    bridge = _Bridge(request)
-    with redirect_stdout(sys.stderr) if arguments.json else nullcontext():
-        status = pytest.main(_pytest_arguments(arguments), plugins=[bridge])
-    if bridge.system_error:
-        raise bridge.system_error
-    conclusion = bridge.conclusion
-    if conclusion is None or status == pytest.ExitCode.USAGE_ERROR:
-        raise UsageError("pytest did not take the arguments; see above")
-    if conclusion.trouble:
-        raise conclusion.trouble
-    if status == pytest.ExitCode.INTERNAL_ERROR:
-        raise HarnessError("pytest or one of its workers broke down; see above")
-    if arguments.json:
-        print_json(conclusion.as_json())
+    with inert_errors(arguments):
+        _check(arguments)
+        folder = Path.cwd()
+        if arguments.junitxml:
+            arguments.junitxml = str(folder / at_home(os.path.expandvars(arguments.junitxml)))
+        plugin = SuitePlugin(open_suite(vars(arguments), folder, "--"))
+        plugin.select(arguments.names, here=not arguments.tx)
+        workers = str(arguments.n or plugin.suite.settings.workers or 0)
+        # One worker is quickest in this process.
+        spread = [f"--tx={each}" for each in arguments.tx or ()] or (
+            [] if workers in ("0", "1") else [f"-n{workers}"]
+        )
+        bridge = _Bridge(plugin, arguments.junitxml)
+        words = _pytest_arguments(arguments, spread)
+        with _isolated(arguments, is_spread=bool(spread)):
+            status = pytest.main(words, plugins=[bridge])
+        if bridge.system_error:
+            raise bridge.system_error
+        if status == pytest.ExitCode.USAGE_ERROR:
+            raise UsageError("pytest did not take the arguments; see above")
+        if status == pytest.ExitCode.INTERNAL_ERROR:
+            raise HarnessError("pytest or one of its workers broke down; see above")
+    verdict = finish(plugin.run or Run(results=[]), arguments, complain=bool(plugin.run))
     if bridge.interrupted:
-        return 130
-    if arguments.collect_only:
-        return 0
-    verdict = exit_status(conclusion.results)
-    if verdict == 2:
-        why = "every case was skipped" if conclusion.results else "`oddclip list` shows the cases' ids"
-        progress(f"oddclip: nothing ran; {why}")
-    return verdict or int(status != pytest.ExitCode.OK)
+        return INTERRUPTED_STATUS
+    return 0 if arguments.collect_only else verdict or int(status != pytest.ExitCode.OK)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if arguments.n is not None and not (arguments.n.isdecimal() or arguments.n in ("auto", "logical")):
+        raise UsageError(f"-n: {arguments.n!r} is no number of workers; give a whole number, or auto")
+    if arguments.tx and arguments.n not in (None, "0", "1"):
+        raise UsageError("-n and --tx both say where workers run; leave out -n, and write --tx 'N*SPEC'")
+    for name in ("record", "results", "html", "github", "against", "junitxml"):
+        if arguments.collect_only and getattr(arguments, name):
+            raise UsageError(
+                f"--{name} needs results, and --collect-only runs nothing; leave one of them out"
+            )
 
 
 class _Bridge:
-    """Hands the request to the plugin, and takes the results back."""
+    """Hands pytest the plugin, and notes how the session ended."""
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.conclusion: Conclusion | None = None
+    def __init__(self, plugin: SuitePlugin, junitxml: str | None) -> None:
+        self.plugin = plugin
+        self.junitxml = junitxml
         self.interrupted = False
         self.system_error: OSError | None = None
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_configure(self, config: pytest.Config) -> None:
-        config.stash[REQUEST] = self.request
-
-    def pytest_plugin_registered(self, plugin: object) -> None:
-        if isinstance(plugin, Conclusion):
-            self.conclusion = plugin
+    def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        config.option.xmlpath = self.junitxml  # no argument, since those go to every worker
+        config.pluginmanager.register(self.plugin, NAME)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
@@ -105,28 +118,53 @@ class _Bridge:
         self.interrupted = excinfo.type is KeyboardInterrupt  # -x under xdist raises a subclass
 
 
-def _pytest_arguments(arguments: argparse.Namespace) -> list[str]:
+@contextmanager
+def _isolated(arguments: argparse.Namespace, *, is_spread: bool) -> Iterator[None]:
+    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(name, None)
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    with ExitStack() as stack:
+        stack.callback(os.environ.pop, "PYTEST_DISABLE_PLUGIN_AUTOLOAD", None)
+        if arguments.json:
+            stack.enter_context(redirect_stdout(sys.stderr))
+        if is_spread:
+            # xdist sends these and its own folder to each worker, and fails on a name that is not UTF-8.
+            if sendable(sys.executable) != sys.executable:
+                raise UsageError(f"-n: workers cannot start from {sys.executable}, whose name is not UTF-8")
+            sys.path[:] = [each for each in sys.path if sendable(each) == each]
+            sys.argv[:] = map(sendable, sys.argv)
+            if sendable(os.getcwd()) != os.getcwd():
+                stack.enter_context(chdir("/"))
+        yield
+
+
+def _pytest_arguments(arguments: argparse.Namespace, spread: list[str]) -> list[str]:
+    command: dict[str, Any] = {
+        flag.field: getattr(arguments, flag.field, None) for flag in (*FLAGS, *RUN_FLAGS)
+    }
+    command |= {"steps": arguments.names, "only": True, "folder": None if arguments.tx else os.getcwd()}
     memory = cache_folder() / "pytest" / hashlib.sha256(os.fsencode(os.getcwd())).hexdigest()[:16]
     # None of the folder's own pytest settings, conftest or plugins.
     # No value stands alone: xdist refuses to send a remote worker a word that names a file.
-    words = [f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--disable-plugin-autoload"]
-    words += ["-poddclip.plugin", f"-ocache_dir={memory}", "-ojunit_suite_name=oddclip", "--assert=plain"]
+    words = [f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "-poddclip.plugin"]
+    words += [
+        f"--oddclip-command={json.dumps(command)}",
+        f"-ocache_dir={memory}",
+        "-ojunit_suite_name=oddclip",
+    ]
     # The summary tells each failure once, where pytest would repeat it for every case.
-    words += ["--oddclip-only", "--no-header", "--tb=no", "-rN", "--capture=sys", "--disable-warnings"]
-    words += ["-p", "no:logging", "-p", "no:faulthandler", "-p", "no:tmpdir"]
-    words += [f"--oddclip={name}" for name in arguments.names]
-    for flag in (*FLAGS, *RUN_FLAGS):
-        value = getattr(arguments, flag.field, None)
-        if value is True:
-            words.append(f"--oddclip-{flag.name}")
-        elif value:
-            words += [f"--oddclip-{flag.name}={each}" for each in (value if flag.repeats else [value])]
-    if arguments.tx or arguments.n not in (None, "0"):
+    words += ["--no-header", "--tb=no", "-rN", "--capture=sys", "--disable-warnings", "--assert=plain"]
+    words += ["-pno:logging", "-pno:faulthandler", "-pno:tmpdir"]
+    if pytest.version_tuple >= (8, 4):  # for workers elsewhere, which inherit no variable
+        words.append("--disable-plugin-autoload")
+    if spread:
         # Each worker starts on a stretch of its own, so a toolkit is seldom imported twice.
-        words += ["-p", "xdist.plugin", "--dist=worksteal"]
-        words += [f"--tx={each}" for each in arguments.tx or ()] or [f"-n{arguments.n}"]
-    words += [f"-k={arguments.k}"] if arguments.k else []
-    words += [f"--junitxml={arguments.junitxml}"] * bool(arguments.junitxml)
-    words += ["-x"] * arguments.exitfirst + ["--lf"] * arguments.lf
-    words += ["--collect-only", "-q"] * arguments.collect_only
-    return words + ["-v"] * arguments.verbose + ["-q"] * arguments.quiet
+        words += ["-pxdist", "--dist=worksteal", *spread]
+    optional = {
+        f"-k={arguments.k}": arguments.k,
+        "-x": arguments.exitfirst,
+        "--lf": arguments.lf,
+        "--collect-only": arguments.collect_only,
+    }
+    verbosity = arguments.verbose - arguments.quiet - arguments.collect_only
+    return [*words, *(word for word, wanted in optional.items() if wanted), f"--verbosity={verbosity}"]
