@@ -30,6 +30,16 @@ class _Error(TypedDict):
     frames: list[_Frame]
 
 
+class _Errors(TypedDict, total=False):
+    errors: list[_Error]
+
+
+class _Tracebacks(TypedDict):
+    """What `Result` leaves unchecked."""
+
+    results: list[_Errors]
+
+
 class Run(msgspec.Struct, frozen=True, kw_only=True):
     """A run of cases. Its attributes are the keys of `oddclip run --json`."""
 
@@ -57,7 +67,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def exit_status(self) -> int:
         """3 for an `error` verdict, 1 for a failure, 2 if nothing ran or `error` is set, and else 0."""
-        if failing := [result.verdict for result in self.results if result.objection]:
+        if failing := [result.verdict for result in self.results if _fails(result)]:
             return 3 if Verdict.ERROR in failing else 1
         ran = any(result.verdict != Verdict.SKIPPED for result in self.results)
         return 0 if (ran or self.is_empty_shard) and not self.error else 2
@@ -86,8 +96,14 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
                 f"{path}: has no list of results; give a file that `oddclip run --results` wrote"
             )
         run = as_document(values, cls, path)
-        as_document([result.errors for result in run.results], list[list[_Error]], path)
+        as_document(values, _Tracebacks, path)
         return run
+
+
+def _fails(result: Result) -> bool:
+    # Only a hand-written test can expect a failure that is not known.
+    is_excused = result.known or not result.test_id.startswith(f"{result.step}::")
+    return bool(result.objection) or not (result.passed or result.verdict == Verdict.SKIPPED or is_excused)
 
 
 def read_results(path: Path) -> list[Result]:
