@@ -9,5 +9,5 @@ from oddclip.toolkits.toolkit import Release, Toolkit
 
 HERE = Path(__file__).resolve().parent
 release = Release("1", HERE / "no-lock", python="3.12", conda=("actionlint",))
-environment = prepare_environment(Toolkit("actionlint", HERE, releases=(release,)), release, progress=print)
+environment = prepare_environment(Toolkit("actionlint", HERE, releases=(release,)), release)
 sys.exit(subprocess.run([environment.python.with_name("actionlint")], cwd=HERE.parent).returncode)

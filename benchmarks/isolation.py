@@ -68,7 +68,7 @@ def each_case(
 def without_harness(step: Step, cases: list[Case]) -> dict[str, list[float]]:
     """The same clips and the same step, staged beforehand, with nothing watched or judged."""
     release = step.releases[0]
-    environment = prepare_environment(step.toolkit, release, progress=print)
+    environment = prepare_environment(step.toolkit, release)
     variables = os.environ | environment.variables | dict(plan_for(step, release, {}, Settings()).variables)
     with tempfile.TemporaryDirectory() as staging:
         batches = []

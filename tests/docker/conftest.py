@@ -94,7 +94,7 @@ def engine():
 
 @pytest.fixture(scope="session")
 def image(engine):
-    return build_image(engine, "tests", Release("1", Path(os.devnull), PYTHON), Lock(), print)
+    return build_image(engine, "tests", Release("1", Path(os.devnull), PYTHON), Lock())
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 import registries
 from oddclip.environments.lock import Lock
 from oddclip.errors import HarnessError
-from oddclip.runtimes.docker import probe
+from oddclip.runtimes.docker import runtime as docker_runtime
 from oddclip.runtimes.docker.images import PYTHON, build_image
 from oddclip.runtimes.docker.runtime import open_docker
 from oddclip.runtimes.runtime import Launch, Target
@@ -27,7 +27,7 @@ def registry(tmp_path):
 
 
 def test_toolkits_share_layers_and_no_image_keeps_a_mirrors_password(
-    engine, image, project, registry, tmp_path
+    engine, image, project, registry, tmp_path, caplog
 ):
     if os.environ.get("ODDCLIP_BUILD_NETWORK") != "host":
         pytest.skip("needs a build that can reach loopback")
@@ -41,17 +41,18 @@ def test_toolkits_share_layers_and_no_image_keeps_a_mirrors_password(
         "UV_CACHE_DIR": str(tmp_path / "uv"),
         "UV_TORCH_BACKEND": "",
     }
-    said, names = [], []
+    caplog.set_level("INFO", "oddclip")
+    names = []
     try:
         with pytest.MonkeyPatch.context() as patch:
             for name, value in variables.items():
                 patch.setenv(name, value)
             for package in ("speechkit", "other", "speechkit"):
-                said.clear()
+                caplog.clear()
                 release = Release("1", Path(os.devnull), registries.PYTHON, pypi=(package,))
                 lock = Lock({}, {"torch": version, package: "1.0"})
-                names.append(build_image(engine, f"tests-{package}", release, lock, said.append))
-        assert (names[2], said) == (names[0], [])
+                names.append(build_image(engine, f"tests-{package}", release, lock))
+        assert (names[2], caplog.messages) == (names[0], [])
         first, second = (engine.api.inspect_image(name)["RootFS"]["Layers"] for name in names[:2])
         assert first[:-1] == second[:-1]
         assert first[:-2] == engine.api.inspect_image(image)["RootFS"]["Layers"]
@@ -82,7 +83,7 @@ def test_a_step_without_a_lock_gets_numpy_and_soundfile_on_the_barest_base(engin
 
 
 def test_an_image_with_only_python_2(engine, project, derive):
-    old = build_image(engine, "tests", Release("1", Path(os.devnull), "2.7"), Lock(), print)
+    old = build_image(engine, "tests", Release("1", Path(os.devnull), "2.7"), Lock())
     own = derive(old, f"RUN ln -s {PYTHON} /usr/bin/python2", SYSTEM_PATH, "USER nobody")
     result = project.attempt("steps.py:healthy", "--image", own)
     assert (result["verdict"], result["versions"]["python"][:3]) == ("trained", "2.7")
@@ -96,14 +97,14 @@ def test_an_entrypoint_that_sets_things_up_is_kept(image, project, derive):
 
 @pytest.mark.parametrize("entrypoint", ['["python", "train.py"]', "sleep 600"])
 def test_an_entrypoint_that_does_something_else_is_passed_by(
-    image, derive, tmp_path, monkeypatch, entrypoint
+    image, derive, tmp_path, monkeypatch, caplog, entrypoint
 ):
-    monkeypatch.setattr(probe, "ENTRYPOINT_SECONDS", 2)
-    said = []
+    monkeypatch.setattr(docker_runtime, "ENTRYPOINT_SECONDS", 2)
+    caplog.set_level("INFO", "oddclip")
     target = Target(Toolkit("kit", tmp_path), None, image=derive(image, f"ENTRYPOINT {entrypoint}"))
-    software = open_docker(target, said.append).software
+    software = open_docker(target).software
     assert (software.python, software.through_entrypoint) == (f"{PYTHON}3", False)
-    assert "passed by" in said[0]
+    assert "passed by" in caplog.messages[0]
 
 
 def test_a_python_off_the_path_is_asked_for(image, project, derive):
@@ -141,7 +142,7 @@ def test_an_image_that_cannot_be_had(engine, project, registry):
 def test_a_gpu_that_the_engine_lacks(engine, image, project):
     if shutil.which("nvidia-container-cli"):
         pytest.skip("needs an engine without a GPU")
-    runtime = open_docker(Target(Toolkit("kit", project.folder), None, image=image), print)
+    runtime = open_docker(Target(Toolkit("kit", project.folder), None, image=image))
     with pytest.raises(HarnessError, match=r"cannot give the container a GPU.*Container Toolkit"):
         runtime.start(Launch(project.temporary, project.folder, (project.folder,), gpu="0"))
     assert project.containers(engine) == []

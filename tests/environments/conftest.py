@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -34,10 +35,11 @@ def registry(tmp_path, monkeypatch):
 class Kit:
     """A user's toolkit, called `kit`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, caplog):
         self.folder = folder
         self.lock = folder / "locks/1.0.toml"
-        self.said = []
+        self.log = caplog
+        caplog.set_level(logging.INFO, "oddclip")
         folder.mkdir(parents=True)
         (folder / "steps.py").write_text("def train(batch):\n    return 1.0\n")
         self.ask_for('pypi = ["speechkit[asr]==1.0"]')
@@ -50,9 +52,7 @@ class Kit:
 
     def prepare(self, *requirements, python=None):
         toolkit = Catalogue.open([self.folder]).toolkit("kit")
-        return prepare_environment(
-            toolkit, toolkit.releases[0], python=python, requirements=requirements, progress=self.said.append
-        )
+        return prepare_environment(toolkit, toolkit.releases[0], python=python, requirements=requirements)
 
     def show(self, expression, *requirements, python=None):
         """The value of an expression in the environment; `v("name")` is a module's version."""
@@ -73,5 +73,5 @@ class Kit:
 
 
 @pytest.fixture
-def kit(tmp_path):
-    return Kit(tmp_path / "my toolkits/kit")
+def kit(tmp_path, caplog):
+    return Kit(tmp_path / "my toolkits/kit", caplog)

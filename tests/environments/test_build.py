@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from oddclip.environments.installer import index_variables
 from oddclip.environments.lock import Lock, read_lock, render_lock
-from oddclip.environments.mirrors import index_variables
 from oddclip.errors import HarnessError, UsageError
 from registries import BACKEND, PYTHON, Registry
 
@@ -18,16 +18,16 @@ def test_a_lock_holds_versions_when_newer_ones_appear(kit, registry):
     assert "127.0.0.1" not in kit.lock.read_text()
     registry.add_wheel("features", "2.0")
     assert kit.show('v("features"), v("decoder")') == "1.0 1.0"
-    assert any("building the environment of kit 1.0" in line for line in kit.said)
+    assert any("building the environment of kit 1.0" in line for line in kit.log.messages)
 
 
 def test_a_warm_run_asks_nothing_of_the_network_and_keeps_its_bytecode(kit, registry, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     folder = kit.prepare().python.parent.parent
     registry.requests.clear()
-    kit.said.clear()
+    kit.log.clear()
     compiled = Path(kit.show('__import__("speechkit").__cached__'))
-    assert (registry.requests, kit.said) == ([], [])
+    assert (registry.requests, kit.log.messages) == ([], [])
     assert compiled.is_file()
     assert compiled.is_relative_to(folder)
 

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from oddclip.environments.additions import Repository, parse_addition
 from oddclip.environments.environment import prepare_environment
-from oddclip.environments.pypi import find_uv
+from oddclip.environments.packages import find_uv
 from oddclip.errors import HarnessError, UsageError
 from oddclip.toolkits.toolkit import Toolkit
 from registries import write_checkout
@@ -110,9 +110,7 @@ def test_the_users_python_is_used_and_never_changed(kit, registry, tmp_path):
 
 
 def test_without_a_lock_steps_run_in_oddclips_python(registry, tmp_path):
-    environment = prepare_environment(
-        Toolkit("loose", tmp_path), None, requirements=("features",), progress=print
-    )
+    environment = prepare_environment(Toolkit("loose", tmp_path), None, requirements=("features",))
     assert str(environment.python) == sys.executable
     assert "features" in os.listdir(environment.variables["PYTHONPATH"].split(os.pathsep)[0])
 

@@ -48,7 +48,7 @@ def step(batch):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     toolkit = Catalogue.open().toolkit("transformers")
-    environment = prepare_environment(toolkit, toolkit.releases[0], progress=print)
+    environment = prepare_environment(toolkit, toolkit.releases[0])
     project = Project(tmp_path_factory.mktemp("watch"))
     step = project.step(STEP)
     with pytest.MonkeyPatch.context() as patch, project.runner(python=str(environment.python)) as runner:

@@ -4,15 +4,16 @@ import argparse
 import ast
 import importlib
 import json
-import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
+from oddclip.cli.console import showing_progress
 from oddclip.errors import OddclipError, UsageError, from_system, suggest
 
 # Only the chosen command is imported, so that --help and `list` answer at once.
@@ -45,15 +46,12 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status. It may be called again in the same process."""
     arguments = list(sys.argv[1:] if argv is None else argv)
-    # A cancelled CI job sends SIGTERM, and deserves the same clean-up as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.stdout is None:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    logging.getLogger("oddclip").addHandler(logging.StreamHandler())
-    logging.getLogger("oddclip").setLevel(logging.INFO)
     try:
         status = _dispatch(arguments)
         sys.stdout.flush()
@@ -107,8 +105,32 @@ def _dispatch(arguments: list[str]) -> int:
         os.getcwd()
     except FileNotFoundError:
         raise UsageError("the current folder has been removed; change to one that exists") from None
-    status: int = command.run(parsed)
+    with _interruptible(), showing_progress():
+        status: int = command.run(parsed)
     return status
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ctrl-C raises KeyboardInterrupt, and so does the SIGTERM of a cancelled CI job."""
+    received = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    numbers = [signal.SIGTERM] if ignored else [signal.SIGTERM, signal.SIGINT]
+    before = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    except Exception:
+        if received:  # a native module that is being imported turns it into an ImportError
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def parse(arguments: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:

@@ -1,14 +1,26 @@
-"""What --with names: a release, a git URL, a checkout, or a package's file."""
+"""What --with names (a release, a git URL, a checkout or a file), and the wheel that is made of it.
+
+A checkout is built from a copy, so nothing is left in it and nothing stale is taken.
+"""
 
 import os
 import re
+import shutil
+import stat
+import subprocess
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from oddclip.environments import store
+from oddclip.environments.installer import Installer, hide_passwords
+from oddclip.environments.packages import Pip
 from oddclip.errors import UsageError
+from oddclip.files.paths import cache_folder
+from oddclip.progress import log
 
 _ARCHIVES = (".whl", ".tar.gz", ".tar.bz2", ".tgz", ".zip")
 _NAMED = re.compile(r"[\w.-]+\s*(?:\[(?P<extras>[\w.,\s-]*)\])?\s*@\s*(?P<place>(?:[\w+]+://|[/.~]).*)", re.S)
@@ -95,3 +107,146 @@ def _repository(text: str, place: str, extras: str) -> Repository:
     if ref.startswith("-") or subdirectory.startswith("/") or ".." in Path(subdirectory).parts:
         raise UsageError(f"--with {text}: write git+https://HOST/REPOSITORY@REF#subdirectory=FOLDER")
     return Repository(f"{parts.scheme}://{parts.netloc}{path}", ref or "HEAD", subdirectory, extras)
+
+
+def as_requirement(
+    addition: Addition, installer: Installer, pip: Callable[[], Pip], toolkit: str
+) -> Requirement:
+    if isinstance(addition, Requirement):
+        return addition
+    maker = pip()
+    origin, state, fetch = _source_of(addition, installer)
+    folder = store.folder_for(f"{toolkit}-wheel", store.digest(origin, state, maker.python))
+    labels = {"kind": "wheel", "toolkit": toolkit, "with": hide_passwords(origin)}
+
+    def build() -> None:
+        source = fetch(folder / "source")
+        if source.suffix == ".whl":
+            shutil.copy(source, folder)
+        else:
+            log.info(f"building a wheel of {labels['with']}")
+            installer.run(maker.build_wheel(str(source), str(folder)))
+            shutil.rmtree(folder / "source", ignore_errors=True)
+        store.remove_outdated(labels)
+
+    store.ensure(folder, labels, build)
+    wheel = next(folder.glob("*.whl"))
+    try:
+        return Requirement(f"{wheel.name.partition('-')[0]}[{addition.extras}] @ {wheel.as_uri()}")
+    except InvalidRequirement as error:
+        raise UsageError(f"--with {labels['with']}: check the file's name and its [extras]") from error
+
+
+def _source_of(
+    addition: Checkout | Repository | Archive, installer: Installer
+) -> tuple[str, str, Callable[[Path], Path]]:
+    """Where it is, what state it is in, and how to put it in a folder."""
+    if isinstance(addition, Archive):
+        return str(addition.file), fingerprint([addition.file]), lambda _: addition.file
+    if isinstance(addition, Checkout):
+        try:
+            files = source_files(addition.folder)
+        except OSError as error:
+            raise UsageError(f"--with {error.filename}: cannot read it ({error.strerror})") from error
+
+        def copy(target: Path) -> Path:
+            copy_checkout(addition.folder, files, target)
+            return target
+
+        return str(addition.folder), fingerprint(files), copy
+
+    def clone(target: Path) -> Path:
+        installer.run(["git", "clone", "--no-checkout", "--filter=blob:none", "--", addition.url, target])
+        if commit:  # a clone leaves out such refs as a pull request's
+            installer.run(["git", "-C", target, "fetch", "origin", addition.ref])
+        installer.run(["git", "-C", target, "checkout", "--detach", commit or addition.ref])
+        installer.run(["git", "-C", target, "submodule", "update", "--init", "--recursive"])
+        return target / addition.subdirectory
+
+    commit = _commit_of(addition, installer)
+    origin = f"{addition.url}@{addition.ref}"
+    return origin, store.digest(commit, addition.subdirectory), clone
+
+
+def _commit_of(repository: Repository, installer: Installer) -> str:
+    """Where a branch or tag points today; empty for a commit's own hash, which cannot move."""
+    if not shutil.which("git"):
+        raise UsageError(f"--with {hide_passwords(repository.url)}: needs git; install it")
+    ref = repository.ref
+    if len(ref) == 40 and set(ref) <= set("0123456789abcdef"):
+        return ""
+    lines = installer.run(["git", "ls-remote", "--", repository.url, ref]).stdout.splitlines()
+    commits = {name: commit for commit, _, name in (line.partition("\t") for line in lines)}
+    return next(
+        filter(None, (commits.get(f"{kind}{ref}") for kind in ("", "refs/tags/", "refs/heads/", "refs/"))), ""
+    )
+
+
+MOST_BYTES = 4 << 30
+_LEFTOVERS = ("__pycache__", ".git", ".tox", ".nox", ".pytest_cache", ".mypy_cache", ".ruff_cache")
+
+
+def source_files(folder: Path) -> list[Path]:
+    """Edited and new files too, but not what git ignores or what earlier builds left."""
+    files = sorted(set(_files_under(folder)))
+    if sum(file.lstat().st_size for file in files) > MOST_BYTES:
+        raise UsageError(
+            f"--with {folder}: holds more than the limit of {MOST_BYTES >> 30} GiB; let git ignore its data"
+        )
+    return files
+
+
+def fingerprint(files: list[Path]) -> str:
+    # An edit can keep a file's size and modification time, but not its change time.
+    states = [(str(file), file.stat() if file.exists() else file.lstat()) for file in files]
+    return store.digest(
+        [(name, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for name, state in states]
+    )
+
+
+def copy_checkout(folder: Path, files: list[Path], copy: Path) -> None:
+    for file in files:
+        target = copy / file.relative_to(folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if file.is_symlink():
+            real = file.resolve()
+            inside = real.is_relative_to(folder.resolve())
+            target.symlink_to(copy / real.relative_to(folder.resolve()) if inside else real)
+        else:
+            shutil.copy(file, target)
+    if (folder / ".git").exists():
+        (copy / ".git").symlink_to(folder / ".git")  # many packages read their version from it
+
+
+def _files_under(folder: Path, top: bool = True) -> Iterator[Path]:
+    listed = _listed_by_git(folder)
+    cache = cache_folder()
+    for path in listed if listed is not None else folder.iterdir():
+        if not os.path.lexists(path) or path.is_relative_to(cache):
+            continue
+        mode = path.lstat().st_mode
+        if stat.S_ISDIR(mode):
+            if not _is_leftover(path, top):
+                yield from _files_under(path, top=False)
+        elif (stat.S_ISREG(mode) or stat.S_ISLNK(mode)) and path.name != ".git" and path.suffix != ".pyc":
+            yield path
+
+
+def _listed_by_git(folder: Path) -> list[Path] | None:
+    if not (folder / ".git").exists() or not shutil.which("git"):
+        return None
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    command += [f"--exclude={name}" for name in (*_LEFTOVERS, "/build/", "*.egg-info")]
+    done = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
+    if done.returncode:
+        return None
+    return [folder / os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
+
+
+def _is_leftover(folder: Path, top: bool) -> bool:
+    return (
+        folder.name in _LEFTOVERS
+        or folder.name.endswith(".egg-info")
+        or (top and folder.name in ("build", "dist"))
+        or (folder / "pyvenv.cfg").exists()
+    )

@@ -1,26 +1,42 @@
-"""The Python that a toolkit's steps run on, built if need be."""
+"""The Python that a toolkit's steps run on: built from a release's lock if need be, and that lock."""
 
+import json
 import os
+import platform
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from oddclip.environments.additions import parse_addition
-from oddclip.environments.build import build_environment
-from oddclip.environments.bytecode import bytecode_folder
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from oddclip.environments import store
+from oddclip.environments.additions import as_requirement, parse_addition
 from oddclip.environments.installer import Installer
-from oddclip.environments.interpreter import inspect_python
+from oddclip.environments.lock import Lock, lock_of, pin_lines, render_lock, requirements_of
 from oddclip.environments.overlay import Base, build_overlay
-from oddclip.environments.pypi import needs_pip, pip_for
-from oddclip.environments.wheels import as_requirement
-from oddclip.errors import UsageError
+from oddclip.environments.packages import (
+    Pip,
+    conda_specs,
+    find_uv,
+    inspect_python,
+    install_conda,
+    needs_pip,
+    pip_for,
+)
+from oddclip.errors import UnavailableError, UsageError
+from oddclip.files.writing import write_text
+from oddclip.progress import log
 from oddclip.toolkits.toolkit import Release, Toolkit
 
 
 @dataclass(frozen=True)
 class Environment:
+    """A Python, and the environment variables with which to start it."""
+
     python: Path
     variables: Mapping[str, str] = field(default_factory=dict)  # over os.environ; empty means unset
 
@@ -31,19 +47,19 @@ def prepare_environment(
     *,
     python: str | None = None,
     requirements: tuple[str, ...] = (),
-    progress: Callable[[str], None],
 ) -> Environment:
+    """`python`, else the release's lock, else oddclip's own Python; with `requirements` laid over it."""
     additions = [parse_addition(text) for text in requirements]
     if python:
         chosen = find_python(python)
         environment = Environment(chosen, {"PATH": _ahead(chosen.parent, os.environ.get("PATH"))})
     elif release:
-        environment = _locked(toolkit, release, build_environment(toolkit, release, progress))
+        environment = _locked(toolkit, release, build_environment(toolkit, release))
     else:
         environment = Environment(Path(sys.executable))
     if not additions:
         return environment
-    installer = Installer(f"--with for {toolkit.name}", progress)
+    installer = Installer(f"--with for {toolkit.name}")
     interpreter = inspect_python(installer, str(environment.python))
     pip = pip_for(interpreter.path, interpreter.version)
     wanted = [as_requirement(addition, installer, lambda: pip, toolkit.name) for addition in additions]
@@ -89,3 +105,143 @@ def _locked(toolkit: Toolkit, release: Release, folder: Path) -> Environment:
 
 def _ahead(folder: Path, search_path: str | None) -> str:
     return os.pathsep.join(filter(None, [str(folder), search_path]))
+
+
+def content_key(release: Release, lock: Lock) -> str:
+    """All that decides what gets installed, and nothing that only says from where."""
+    return store.digest(
+        platform.machine(),
+        os.environ.get("UV_TORCH_BACKEND", "") if "torch" in lock.pypi or not lock.conda else "",
+        conda_specs(release.python, release.conda),
+        [release.pypi, release.pypi_no_deps, release.pypi_no_isolation],
+        lock.conda,
+        lock.pypi,
+    )
+
+
+def environment_folder(toolkit: Toolkit, release: Release) -> Path:
+    return store.folder_for(f"{toolkit.name}-{release.name}", content_key(release, lock_of(toolkit, release)))
+
+
+def build_environment(toolkit: Toolkit, release: Release) -> Path:
+    folder = environment_folder(toolkit, release)
+    installer = Installer(f"{toolkit.name} {release.name}")
+
+    def build() -> None:
+        require_linux()
+        started = time.monotonic()
+        log.info("building the environment of %s, once, in %s", installer.subject, folder)
+        if not release.lock.exists():
+            log.info(
+                "  it has no lock, so it gets today's versions; `oddclip env lock %s` pins them", toolkit.name
+            )
+        lock = lock_of(toolkit, release)
+        _install_programs(installer, release, lock.conda, folder)
+        _install_libraries(installer, release, lock.pypi, folder)
+        if not _has_own_python(release):
+            share_bytecode(folder, shared_python(installer, release.python, lock.conda).parent.parent)
+        log.info(f"built {installer.subject} in {time.monotonic() - started:.0f} s")
+
+    labels = {"kind": "environment", "toolkit": toolkit.name, "release": release.name}
+    store.ensure(folder, labels, build)
+    return folder
+
+
+def write_lock(toolkit: Toolkit, release: Release) -> Lock:
+    """Installs the newest versions that fit and writes down what came, so a lock has always installed."""
+    require_linux()
+    asked: dict[str, Requirement] = {
+        canonicalize_name(wanted.name): wanted for wanted in requirements_of(toolkit, release)
+    }
+    installer = Installer(f"{toolkit.name} {release.name}")
+    log.info(f"resolving {installer.subject}")
+    conda = install_conda(installer, conda_specs(release.python, release.conda), {}, None)
+    with store.scratch(installer.subject) as folder:
+        pip = pip_for(str(folder / "bin/python"), release.python)
+        _install_programs(installer, release, conda, folder)
+        from_conda = installed_versions(installer, pip)
+        # Without CUDA, torch would leave the libraries of its usual build unpinned.
+        _install_libraries(installer, release, {}, folder, {"UV_TORCH_BACKEND": ""})
+        installed = installed_versions(installer, pip)
+    pypi = {
+        name: version
+        for name, version in installed.items()
+        if (not asked[name].url if name in asked else from_conda.get(name) != version)
+    }
+    lock = Lock(conda, pypi)
+    write_text(release.lock, render_lock(lock))
+    return lock
+
+
+def installed_versions(installer: Installer, pip: Pip) -> dict[str, str]:
+    listed = json.loads(installer.run(pip.command("list", "--format", "json")).stdout)
+    return {canonicalize_name(package["name"]): package["version"] for package in listed}
+
+
+def shared_python(installer: Installer, version: str, pins: Mapping[str, str]) -> Path:
+    specs = conda_specs(version)
+    folder = store.folder_for(f"python-{version}", store.digest(platform.machine(), specs, pins))
+    labels = {"kind": "python", "release": version}
+    store.ensure(folder, labels, lambda: install_conda(installer, specs, pins, folder))
+    return folder / "bin/python"
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise UnavailableError("locked environments are built for Linux only; name your own with --python")
+
+
+def _has_own_python(release: Release) -> bool:
+    return bool(release.conda) or needs_pip(release.python)
+
+
+def _install_programs(installer: Installer, release: Release, pins: Mapping[str, str], folder: Path) -> None:
+    if _has_own_python(release):
+        install_conda(installer, conda_specs(release.python, release.conda), pins, folder)
+        return
+    installer.run(
+        [
+            find_uv(),
+            "venv",
+            "--no-project",
+            "--python",
+            shared_python(installer, release.python, pins),
+            folder,
+        ]
+    )
+
+
+def _install_libraries(
+    installer: Installer,
+    release: Release,
+    pins: Mapping[str, str],
+    folder: Path,
+    variables: Mapping[str, str] | None = None,
+) -> None:
+    constraints = folder / "constraints.txt"
+    constraints.write_text("\n".join(pin_lines(pins)) + "\n")
+    # A package that is built here finds the environment's compilers and tools first.
+    search_path = {"PATH": f"{folder / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
+    pip = pip_for(str(folder / "bin/python"), release.python)
+    for command in pip.install_release(release, constraints.as_uri()):
+        installer.run(command, {**search_path, **(variables or {})})
+
+
+def bytecode_folder(environment: Path) -> Path:
+    """For PYTHONPYCACHEPREFIX: Python mirrors each source's whole path under it."""
+    return environment / "bytecode"
+
+
+def share_bytecode(environment: Path, python: Path) -> None:
+    """Environments on one Python whose packages are links to the same files compile them once for all.
+
+    Python checks bytecode against its source's size and time, so a wrong share would only cost time.
+    """
+    for package in (file.parent for file in environment.glob("lib/*/site-packages/*/__init__.py")):
+        source = (package / "__init__.py").stat()
+        if source.st_nlink > 1:
+            shared = bytecode_folder(python) / f"{package.name}-{source.st_ino}"
+            mirror = bytecode_folder(environment) / package.relative_to("/")
+            shared.mkdir(parents=True, exist_ok=True)
+            mirror.parent.mkdir(parents=True, exist_ok=True)
+            mirror.symlink_to(shared)

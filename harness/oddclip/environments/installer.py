@@ -1,29 +1,29 @@
-"""Runs an installer: shows that it is alive, says why it failed, and never lets it outlive oddclip."""
+"""Runs installers with the user's mirrors and certificates, and says why one failed."""
 
+import configparser
 import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 import threading
-import time
+import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from oddclip.environments.mirrors import ca_bundle, index_variables, trust_variables
-from oddclip.errors import HarnessError
+from oddclip.errors import HarnessError, UsageError
+from oddclip.progress import task
 
-Progress = Callable[[str], None]
 T = TypeVar("T")
 
 # Only oddclip holds the other end of stdin, so it closes however oddclip ends, kill -9 included.
 _TETHER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
-_QUIET_SECONDS = 15
 _LINES_SHOWN = 15
-_MILESTONE = re.compile(r"\s*(Downloading|Building|Prepared|Installed|Installing) ")
+_MILESTONE = re.compile(r"^ *((?:Downloading|Building|Prepared|Installed|Installing) .*)\n", re.MULTILINE)
 # These would send an installer to another Python, or bend what a lock gives.
 _UNSET = (
     *("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR"),
@@ -63,8 +63,9 @@ class Output:
 
 @dataclass(frozen=True)
 class Installer:
+    """Runs the programs that build one thing, each as a progress task."""
+
     subject: str  # what is being built, such as "nemo 3.0.0"
-    progress: Progress
 
     def run(self, argv: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> Output:
         """Raises if the program fails. An empty variable is unset."""
@@ -83,7 +84,7 @@ class Installer:
                 stdout=stdout,
                 stderr=stderr,
                 cwd="/",  # away from the settings of the user's own project
-                env=_environment(variables),
+                env=_variables(variables),
                 start_new_session=True,
             )
             try:
@@ -92,22 +93,15 @@ class Installer:
                 process.communicate()
             return Output(_read(stdout.fileno()), _read(stderr.fileno()), process.returncode)
 
-    def wait_for(self, work: Callable[[], T], log: Callable[[], str] = str) -> T:
-        """Does `work`, and meanwhile passes on the news in its log, or at least a sign of life."""
+    def wait_for(self, work: Callable[[], T], said: Callable[[], str] = str) -> T:
+        """Does `work`, and meanwhile shows the latest news in what it has `said`."""
         future: Future[T] = Future()
         threading.Thread(target=_fulfil, args=(future, work), daemon=True).start()
-        started = last_word = time.monotonic()
-        shown = 0
-        while not wait([future], timeout=1).done:
-            now, lines = time.monotonic(), log().split("\n")[:-1]
-            news = [line.strip() for line in lines[shown:] if _MILESTONE.match(line)]
-            shown = len(lines)
-            if not news and now - last_word > _QUIET_SECONDS:
-                news = [f"still working ({now - started:.0f} s)"]
-            if news:
-                more = f" and {len(news) - 1} more" if len(news) > 1 else ""
-                self.progress(f"  {self.subject}: {hide_passwords(news[0])[:100]}{more}")
-                last_word = now
+        if not wait([future], timeout=1).done:  # most programs are done before a bar could be read
+            with task(self.subject, unit="") as waiting:
+                while not wait([future], timeout=0.5).done:
+                    news = _MILESTONE.findall(said()) or ["still working"]
+                    waiting.advance(0, hide_passwords(news[-1])[:100])
         return future.result()
 
 
@@ -125,7 +119,7 @@ def _failure(subject: str, log: str) -> HarnessError:
     return HarnessError("\n  ".join([heading, *lines]))
 
 
-def _environment(variables: Mapping[str, str]) -> dict[str, str]:
+def _variables(variables: Mapping[str, str]) -> dict[str, str]:
     merged = {
         **os.environ,
         **dict.fromkeys(_UNSET, ""),
@@ -143,3 +137,83 @@ def _read(descriptor: int) -> str:
 
 def hide_passwords(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+@", "***@", text)
+
+
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO")
+
+
+def conda_channel() -> str:
+    if channel := os.environ.get("ODDCLIP_CONDA_CHANNEL"):
+        return channel if "://" in channel else Path(channel).expanduser().absolute().as_uri()
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS") or os.environ.get("MAMBA_CHANNEL_ALIAS")
+    return f"{alias.rstrip('/')}/conda-forge" if alias else "conda-forge"
+
+
+def ca_bundle() -> Path | None:
+    if chosen := os.environ.get("ODDCLIP_CA_BUNDLE"):
+        bundle = Path(chosen).expanduser().absolute()
+        if not bundle.is_file():
+            raise UsageError(f"ODDCLIP_CA_BUNDLE: there is no file {bundle}; name a file of PEM certificates")
+        return bundle
+    named = [*(os.environ.get(variable) for variable in _CA_VARIABLES), _pip_setting("cert")]
+    return next((Path(name).absolute() for name in named if name and os.path.isfile(name)), None)
+
+
+def trust_variables(bundle: Path | None) -> dict[str, str]:
+    return dict.fromkeys(_CA_VARIABLES, str(bundle)) if bundle else {}
+
+
+def proxy_variables() -> dict[str, str]:
+    names = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+    return {name: value for name, value in os.environ.items() if name.lower() in names}
+
+
+def settings_files() -> dict[str, Path]:
+    """uv's settings and the mirrors' passwords, by the variables that would name them."""
+    usual = {"UV_CONFIG_FILE": _config_home() / "uv/uv.toml", "NETRC": Path(os.path.expanduser("~/.netrc"))}
+    files = {name: Path(os.environ.get(name) or path).absolute() for name, path in usual.items()}
+    return {name: path for name, path in files.items() if os.path.isfile(path)}
+
+
+def index_variables() -> dict[str, str]:
+    """A mirror of PyPI that either of uv and pip was told of, in the words of both."""
+    index = (
+        os.environ.get("UV_DEFAULT_INDEX")
+        or os.environ.get("UV_INDEX_URL")
+        or _uv_index()
+        or os.environ.get("PIP_INDEX_URL")
+        or _pip_setting("index-url")
+    )
+    return {"UV_DEFAULT_INDEX": index, "PIP_INDEX_URL": index} if index else {}
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+
+
+def _uv_index() -> str | None:
+    chosen = os.environ.get("UV_CONFIG_FILE")
+    for path in [Path(chosen)] if chosen else [_config_home() / "uv/uv.toml", Path("/etc/uv/uv.toml")]:
+        try:
+            values = tomllib.loads(path.read_text("utf-8"))
+            defaults = [index["url"] for index in values.get("index", []) if index.get("default")]
+            named = [*defaults, values.get("pip", {}).get("index-url"), values.get("index-url")]
+        except (OSError, ValueError, LookupError, AttributeError, TypeError):
+            continue  # uv reports a broken file itself
+        if any(named):
+            return str(next(filter(None, named)))
+    return None
+
+
+def _pip_setting(key: str) -> str | None:
+    chosen = os.environ.get("PIP_CONFIG_FILE")
+    if chosen == os.devnull:
+        return None
+    files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", os.path.expanduser("~/.pip/pip.conf")]
+    files += [str(_config_home() / "pip/pip.conf"), f"{sys.prefix}/pip.conf", *([chosen] if chosen else [])]
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read(files, "utf-8-sig")
+    except (configparser.Error, UnicodeError):
+        return None
+    return parser.get("install", key, fallback=None) or parser.get("global", key, fallback=None)

@@ -19,6 +19,8 @@ _VERSION = re.compile(r"\w[\w.+!-]*", re.ASCII)
 
 @dataclass(frozen=True)
 class Lock:
+    """The version of each package, by name, from conda-forge and from PyPI."""
+
     conda: Mapping[str, str] = field(default_factory=dict)
     pypi: Mapping[str, str] = field(default_factory=dict)
 

@@ -16,8 +16,8 @@ from packaging.utils import canonicalize_name
 from oddclip.environments import store
 from oddclip.environments.additions import is_exact
 from oddclip.environments.installer import Installer, hide_passwords
-from oddclip.environments.interpreter import Interpreter
-from oddclip.environments.pypi import Pip, pip_for
+from oddclip.environments.packages import Interpreter, Pip, pip_for
+from oddclip.progress import log
 from oddclip.toolkits.toolkit import Release
 
 
@@ -51,19 +51,19 @@ def build_overlay(base: Base, wanted: Sequence[Requirement], installer: Installe
     def build() -> None:
         changes = resolved or _resolve(base, wanted, pip, installer)
         shown = ", ".join(map(_short, changes.added)) or "nothing, as it has all that --with names"
-        installer.progress(f"laying over {base.toolkit}: {shown}")
+        log.info(f"laying over {base.toolkit}: {shown}")
         packages.mkdir()
         if changes.added:
             flags = _install_flags(base, wanted, pip)
             installer.run(pip.command("install", "--target", str(packages), *flags, *changes.added))
         if changes.unneeded:
-            installer.progress(f"  and hiding what is no longer needed: {', '.join(changes.unneeded)}")
+            log.info(f"  and hiding what is no longer needed: {', '.join(changes.unneeded)}")
             (packages / "unneeded.txt").write_text("\n".join(changes.unneeded))
             shutil.copyfile(Path(__file__).with_name("hide_unneeded.py"), packages / "sitecustomize.py")
         if any(requirement.url for requirement in wanted):
-            store.remove_outdated(labels, installer.progress)
+            store.remove_outdated(labels)
 
-    store.ensure(folder, labels, build, installer.progress)
+    store.ensure(folder, labels, build)
     return packages
 
 
@@ -81,7 +81,7 @@ def _resolve(base: Base, wanted: Sequence[Requirement], pip: Pip, installer: Ins
         ([one for one in wanted if canonicalize_name(one.name) in bare], ["--no-deps"]),
     )
     plan = ""
-    with store.scratch(f"{base.toolkit}-with", installer.progress) as folder:
+    with store.scratch(f"{base.toolkit}-with") as folder:
         shadow = _shadow(base.interpreter, pip.uv, folder, installer)
         for group, others in groups:
             if group:

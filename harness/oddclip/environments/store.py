@@ -15,9 +15,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oddclip.environments.installer import Progress
 from oddclip.errors import HarnessError
 from oddclip.files.paths import cache_folder
+from oddclip.progress import log
 
 FORMAT = 1
 _DAY = 24 * 3600
@@ -76,11 +76,11 @@ def size_of(folder: Path) -> int:
     return size
 
 
-def ensure(folder: Path, labels: Mapping[str, str], build: Callable[[], object], progress: Progress) -> None:
+def ensure(folder: Path, labels: Mapping[str, str], build: Callable[[], object]) -> None:
     """Calls `build` on an empty `folder`, unless it is whole. A whole one needs no write and no lock."""
     if read_entry(folder).whole:
         return
-    with exclusive(folder, progress):
+    with exclusive(folder):
         if read_entry(folder).whole:
             return
         _clear(folder)
@@ -94,10 +94,10 @@ def ensure(folder: Path, labels: Mapping[str, str], build: Callable[[], object],
 
 
 @contextmanager
-def scratch(name: str, progress: Progress) -> Iterator[Path]:
+def scratch(name: str) -> Iterator[Path]:
     """An empty folder that never gets a receipt. What a killed process left there goes at its next use."""
     folder = folder_for(name, "scratch")
-    with exclusive(folder, progress):
+    with exclusive(folder):
         _clear(folder)
         folder.mkdir()
         try:
@@ -106,21 +106,21 @@ def scratch(name: str, progress: Progress) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def remove(folder: Path, progress: Progress) -> None:
-    with exclusive(folder, progress):
+def remove(folder: Path) -> None:
+    with exclusive(folder):
         _clear(folder)
 
 
-def remove_outdated(labels: Mapping[str, str], progress: Progress) -> None:
+def remove_outdated(labels: Mapping[str, str]) -> None:
     """Each edit of a checkout leaves a build behind. One that is a day old is in use no more."""
     for entry in entries():
         with suppress(FileNotFoundError):
             if entry.labels == labels and time.time() - entry.folder.stat().st_mtime > _DAY:
-                remove(entry.folder, progress)
+                remove(entry.folder)
 
 
 @contextmanager
-def exclusive(folder: Path, progress: Progress) -> Iterator[None]:
+def exclusive(folder: Path) -> Iterator[None]:
     import filelock
 
     path = cache_folder() / "locks" / f"{folder.name}.lock"
@@ -131,7 +131,7 @@ def exclusive(folder: Path, progress: Progress) -> Iterator[None]:
         try:
             lock.acquire(timeout=1)
         except filelock.Timeout:
-            progress(f"waiting for another oddclip, which is building {folder.name}")
+            log.info(f"waiting for another oddclip, which is building {folder.name}")
             lock.acquire(poll_interval=0.25)
         try:
             yield

@@ -57,9 +57,7 @@ def prepare_environment(
     progress: Callable[[str], None],
 ) -> environment.Environment:
     with _logging_to(progress):
-        return environment.prepare_environment(
-            toolkit, release, python=python, requirements=requirements, progress=log.info
-        )
+        return environment.prepare_environment(toolkit, release, python=python, requirements=requirements)
 
 
 class _Callback(logging.Handler):

@@ -127,7 +127,6 @@ def run_script(folder: Path, exhibit: Exhibit) -> ScriptRun:
         exhibit.release,
         python=settings.python,
         requirements=settings.requirements,
-        progress=log.info,
     )
     log.info("running repro.py, to see that it fails in the same way")
     merged = {**os.environ, **environment.variables, **exhibit.variables, "PYTHONUNBUFFERED": "1"}

@@ -10,12 +10,15 @@ from functools import partial
 from importlib.metadata import version
 
 from oddclip.environments import store
-from oddclip.environments.build import environment_folder
-from oddclip.environments.environment import find_python
-from oddclip.environments.installer import Installer, hide_passwords
-from oddclip.environments.interpreter import inspect_python
-from oddclip.environments.mirrors import ca_bundle, conda_channel, index_variables
-from oddclip.environments.pypi import find_uv
+from oddclip.environments.environment import environment_folder, find_python
+from oddclip.environments.installer import (
+    Installer,
+    ca_bundle,
+    conda_channel,
+    hide_passwords,
+    index_variables,
+)
+from oddclip.environments.packages import find_uv, inspect_python
 from oddclip.errors import OddclipError, UnavailableError
 from oddclip.files.paths import cache_folder
 from oddclip.runner.settings import Settings
@@ -125,7 +128,7 @@ def _gpu() -> str:
 
 
 def _python(name: str) -> str:
-    interpreter = inspect_python(Installer(name, lambda _: None), str(find_python(name)))
+    interpreter = inspect_python(Installer(name), str(find_python(name)))
     return f"{interpreter.path}, version {interpreter.version}"
 
 

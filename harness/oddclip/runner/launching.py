@@ -8,7 +8,6 @@ from pathlib import Path
 
 from oddclip.errors import UnavailableError, UsageError
 from oddclip.files.tables import Scalar
-from oddclip.progress import log
 from oddclip.runner.options import named_paths
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.gpus import gpu_for
@@ -87,10 +86,10 @@ def open_runtime(name: str, target: Target) -> Runtime:
     if name == "docker":
         from oddclip.runtimes.docker.runtime import open_docker
 
-        return open_docker(target, log.info)
+        return open_docker(target)
     from oddclip.runtimes.local import open_local
 
-    return open_local(target, log.info)
+    return open_local(target)
 
 
 def _install(step: Step, settings: Settings) -> dict[str, str]:

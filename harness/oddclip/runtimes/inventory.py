@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oddclip.environments import store
-from oddclip.environments.installer import Progress
 from oddclip.files.paths import cache_folder
 
 
@@ -63,7 +62,7 @@ def size_of(item: Item) -> int:
     return store.size_of(Path(item.place)) if item.bytes is None else item.bytes
 
 
-def remove(items: Iterable[Item], progress: Progress) -> None:
+def remove(items: Iterable[Item]) -> None:
     for item in items:
         if item.kind == "image":
             from oddclip.runtimes.docker.engine import connect, explained
@@ -71,9 +70,9 @@ def remove(items: Iterable[Item], progress: Progress) -> None:
             with explained():
                 connect().api.remove_image(item.name)
         else:
-            store.remove(Path(item.place), progress)
+            store.remove(Path(item.place))
 
 
-def remove_downloads(progress: Progress) -> None:
+def remove_downloads() -> None:
     """conda-forge's. uv's cache is the user's own."""
-    store.remove(cache_folder() / "conda", progress)
+    store.remove(cache_folder() / "conda")

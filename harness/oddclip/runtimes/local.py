@@ -5,7 +5,6 @@ import secrets
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,14 +17,10 @@ from oddclip.runtimes.runtime import WORKER_FOLDER, Ending, Launch, Runtime, Tar
 MARK = "ODDCLIP_WORKER"
 
 
-def open_local(target: Target, progress: Callable[[str], None]) -> Runtime:
+def open_local(target: Target) -> Runtime:
     return LocalRuntime(
         prepare_environment(
-            target.toolkit,
-            target.release,
-            python=target.python,
-            requirements=target.requirements,
-            progress=progress,
+            target.toolkit, target.release, python=target.python, requirements=target.requirements
         )
     )
 

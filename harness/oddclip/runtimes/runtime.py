@@ -55,5 +55,5 @@ class Runtime(Protocol):
     def start(self, launch: Launch) -> Process: ...
 
 
-# Opening a runtime builds what its target lacks, and reports progress line by line.
-OpenRuntime = Callable[[Target, Callable[[str], None]], Runtime]
+# Opening a runtime builds what its target lacks.
+OpenRuntime = Callable[[Target], Runtime]

@@ -15,8 +15,8 @@ from packaging.version import InvalidVersion, Version
 
 from oddclip.environments.environment import find_python
 from oddclip.environments.installer import Installer, hide_passwords
-from oddclip.environments.interpreter import inspect_python
 from oddclip.environments.lock import lock_of, requirements_of
+from oddclip.environments.packages import inspect_python
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
 from oddclip.progress import log
@@ -159,7 +159,7 @@ def candidates_for(step: Step, package: Requirement, settings: Settings) -> list
         pythons = {base.python.removesuffix(".*") for base in locks}
     else:
         python = str(find_python(settings.python)) if settings.python else sys.executable
-        pythons = {inspect_python(Installer(name, log.info), python).version}
+        pythons = {inspect_python(Installer(name), python).version}
     pinned = {Version(lock.pypi[name]): base for base, lock in reversed(locked.items()) if name in lock.pypi}
     fallback = pinned[min(pinned)] if pinned else release_named(step, settings.release)
     candidates = []
@@ -181,9 +181,7 @@ def _published_versions(name: str, pythons: Sequence[str]) -> set[Version]:
     versions: set[Version] = set()
     for python in pythons:
         command = [sys.executable, "-m", "pip", "index", "versions", "--json", f"--python-version={python}"]
-        answer = Installer(f"the releases of {name}", log.info).execute(
-            [*command, name], _uv_settings_for_pip()
-        )
+        answer = Installer(f"the releases of {name}").execute([*command, name], _uv_settings_for_pip())
         if answer.status == 0:
             for text in json.loads(answer.stdout)["versions"]:
                 with suppress(InvalidVersion):

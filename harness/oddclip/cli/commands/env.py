@@ -16,8 +16,7 @@ from typing import Any
 
 from oddclip.cli.output import print_json, progress
 from oddclip.cli.shared import add_shared_flags, settings_from
-from oddclip.environments.build import write_lock
-from oddclip.environments.environment import prepare_environment
+from oddclip.environments.environment import prepare_environment, write_lock
 from oddclip.errors import HarnessError, UsageError, suggest
 from oddclip.runner.settings import Settings
 from oddclip.runtimes import inventory
@@ -58,11 +57,9 @@ def _build(names: list[str], settings: Settings) -> Rows:
             from oddclip.runtimes.docker.runtime import open_docker
 
             target = Target(toolkit, release, requirements=settings.requirements)
-            place = open_docker(target, progress).software.image
+            place = open_docker(target).software.image
         else:
-            built = prepare_environment(
-                toolkit, release, requirements=settings.requirements, progress=progress
-            )
+            built = prepare_environment(toolkit, release, requirements=settings.requirements)
             place = str(built.python)
         rows.append({"toolkit": toolkit.name, "release": release.name, "place": place})
     return rows
@@ -71,7 +68,7 @@ def _build(names: list[str], settings: Settings) -> Rows:
 def _lock(names: list[str], settings: Settings) -> Rows:
     rows = []
     for toolkit, release in _releases(names, settings, every=settings.release in (None, "all")):
-        write_lock(toolkit, release, progress)
+        write_lock(toolkit, release)
         rows.append({"toolkit": toolkit.name, "release": release.name, "place": str(release.lock)})
     return rows
 
@@ -96,9 +93,9 @@ def _remove(names: list[str], settings: Settings) -> Rows:
         if name not in known:
             raise UsageError(f"nothing was built under the name {name!r}; {suggest(name, known)}")
     chosen = inventory.choose(items, names, settings.release)
-    inventory.remove(chosen, progress)
+    inventory.remove(chosen)
     if "all" in names and not images and settings.release is None:
-        inventory.remove_downloads(progress)
+        inventory.remove_downloads()
     if not chosen:
         progress("nothing to remove")
     return [dataclasses.asdict(item) for item in chosen]

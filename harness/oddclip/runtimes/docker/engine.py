@@ -12,8 +12,9 @@ import docker
 from docker.errors import APIError, DockerException, NotFound
 from urllib3.exceptions import HTTPError
 
-from oddclip.environments.installer import Installer, Progress
+from oddclip.environments.installer import Installer
 from oddclip.errors import HarnessError, UsageError
+from oddclip.progress import log
 
 ROLE_LABEL = "oddclip.role"
 # requests' errors are OSErrors; a stream that breaks raises urllib3's own.
@@ -90,7 +91,7 @@ def find_image(engine: Engine, name: str) -> str | None:
         return None
 
 
-def obtain_image(engine: Engine, name: str, setting: str, progress: Progress) -> str:
+def obtain_image(engine: Engine, name: str, setting: str) -> str:
     if not re.fullmatch(r"\w[\w.:/@-]*", name, re.ASCII) or ".." in name:
         raise UsageError(f"{setting}: {name!r} is no image's name; write NAME or NAME:TAG")
 
@@ -101,8 +102,8 @@ def obtain_image(engine: Engine, name: str, setting: str, progress: Progress) ->
     try:
         if found := find_image(engine, name):
             return found
-        progress(f"pulling {name}")
-        problem = Installer(name, progress).wait_for(pull)
+        log.info(f"pulling {name}")
+        problem = Installer(name).wait_for(pull)
         if found := find_image(engine, name):
             return found
     except DockerException as error:
