@@ -53,8 +53,6 @@ def plugin_of(config: pytest.Config) -> "SuitePlugin":
     if plugin is None:
         given, worker = given_flags(config), getattr(config, "workerinput", None)
         number = int("".join(filter(str.isdecimal, worker["workerid"])) or 0) if worker else None
-        if given.get("folder"):
-            os.chdir(given["folder"])
         folder = Path(given.get("folder") or config.invocation_params.dir)
         plugin = SuitePlugin(open_suite(given, folder, "--oddclip-", number))
         config.pluginmanager.register(plugin, NAME)
@@ -178,6 +176,10 @@ class SuitePlugin:
             config.hook.pytest_deselected(items=items[: span.start] + items[span.stop :])
             items[:] = items[span.start : span.stop]
         getattr(config, "workeroutput", {})["oddclip_selection"] = self._selection
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if hasattr(session.config, "workerinput") and (folder := given_flags(session.config).get("folder")):
+            os.chdir(folder)  # no sooner, since xdist cannot send a folder's name that is not UTF-8
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
