@@ -90,7 +90,7 @@ def test_every_way_in_records_excuses_and_reports_alike(crashing, source, argume
     assert (recording.returncode, "1 passed, 1 xfailed" in recording.stdout) == (0, True), recording.stdout
     (entry,) = tomllib.loads((crashing.folder / "known.toml").read_text())["failure"]
     assert (entry["step"], entry["cases"]) == ("train.py:step", cases[:1])
-    assert [(each["case"], each["known"]) for each in stored(crashing)] == [
+    assert sorted((each["case"], each["known"]) for each in stored(crashing)) == [
         (cases[0], True),
         (cases[1], False),
     ]
@@ -100,7 +100,7 @@ def test_every_way_in_records_excuses_and_reports_alike(crashing, source, argume
     seen = (crashing.folder / "seen.txt").read_text().splitlines()
     assert sorted(seen) == [f"{cases[0]} crashed", f"{cases[1]} trained"]
 
-    assert "1 passed, 1 xfailed" in crashing.pytest(*arguments, KNOWN).stdout
+    assert re.search("1 passed, .*1 xfailed", crashing.pytest(*arguments, KNOWN).stdout)
     assert crashing.pytest(*arguments, KNOWN, "--oddclip-no-known").returncode == 1
     crashing.on_short_clips("pass")
     assert "the known failure is gone" in crashing.pytest(*arguments, KNOWN).stdout

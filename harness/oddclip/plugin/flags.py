@@ -33,4 +33,4 @@ def given_flags(config: pytest.Config) -> dict[str, Any]:
     """The plugin's options, by their names in Settings."""
     options = vars(config.option).items()
     given = {name.removeprefix("oddclip_"): value for name, value in options if name.startswith("oddclip_")}
-    return given | json.loads(given.get("command") or "{}")
+    return {**given, **json.loads(given.get("command") or "{}")}

@@ -309,9 +309,9 @@ class CaseItem(pytest.Item):
             return str(excinfo.value)
         return super().repr_failure(excinfo, style)
 
-    def reportinfo(self) -> tuple[str, int, str]:
+    def reportinfo(self) -> tuple[Path, int, str]:
         step = sendable(self.test.step.id)
-        return step, 0, f"{step} {self.name}"
+        return self.config.rootpath / step, 0, f"{step} {self.name}"
 
 
 class _CaseFailed(Exception):

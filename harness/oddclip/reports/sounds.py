@@ -3,6 +3,7 @@
 import base64
 import io
 import itertools
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 
 
 class Sounds:
+    """Gathers in `clips` what a page shows of each different clip."""
+
     def __init__(self) -> None:
         self.clips: list[dict[str, Any]] = []
         self._places: dict[object, int] = {}
@@ -54,8 +57,9 @@ class Sounds:
             # A clip's samples depend on its position in the batch.
             batch = [*itertools.repeat(SyntheticClip(0), position), clip]
             staged = stage_clips(batch, Path(folder), seed=seed, alphabet=DEFAULT_ALPHABET)
+            path = os.fsencode(Path(folder, staged[-1].file))  # soundfile takes other names only in UTF-8
             try:
-                samples, rate = soundfile.read(Path(folder, staged[-1].file), dtype="float32", always_2d=True)
+                samples, rate = soundfile.read(path, dtype="float32", always_2d=True)
             except soundfile.LibsndfileError:
                 return {}
         wave = np.clip(np.nan_to_num(samples[:, 0]), -1, 1)
