@@ -18,7 +18,7 @@ from oddclip.check.report.merge import FORMAT
 from oddclip.check.report.summary import summarise
 from oddclip.check.search.bench import Bench, RunBatch, calibrate
 from oddclip.check.search.prediction import expected_runs, predict
-from oddclip.check.survey.survey import take_survey
+from oddclip.datasets.scan import scan_entries
 from oddclip.datasets.dataset import Dataset, Entry
 from oddclip.errors import UsageError
 from oddclip.toolkits.toolkit import Step
@@ -96,25 +96,25 @@ def checking(
     with tempfile.TemporaryDirectory(prefix="oddclip-check-") as scratch, tempfile.TemporaryFile() as spool:
         progress(f"{'decoding' if plan.deep else 'reading the headers of'} {dataset.path} ({dataset.form})")
         tell = paced(progress)
-        survey = take_survey(
+        scan = scan_entries(
             share,
             spool,
             deep=plan.deep,
             jobs=plan.jobs or min(8, len(os.sched_getaffinity(0))),
             advance=lambda done: tell(f"read {counted(done, 'clip')}"),
         )
-        fewest, most = (runs * calibration.seconds for runs in expected_runs(survey))
+        fewest, most = (runs * calibration.seconds for runs in expected_runs(scan))
         progress(
             f"read {counted(len(survey), 'clip')}; a run takes {describe_seconds(calibration.seconds)}, so "
             f"expect {describe_seconds(fewest)} to {describe_seconds(most)}, more if many clips are near a "
             f"limit (--budget is {describe_seconds(plan.budget)})"
         )
-        bench = Bench(run, survey, calibration, Path(scratch), plan.budget, progress)
+        bench = Bench(run, scan, calibration, Path(scratch), plan.budget, progress)
         reads_text = "text" not in step.ignores
         ledger = predict(bench, reads_text=reads_text, seed=plan.seed)
-        if reads_text and not survey.has_text:
+        if reads_text and not scan.has_text:
             ledger.notes.append("No transcripts were found, so short ones were made up; see --text-column.")
-        found = cohorts(survey, ledger, reads_text)
+        found = cohorts(scan, ledger, reads_text)
         summary = {
             "format": FORMAT,
             "kind": "check",
@@ -123,7 +123,7 @@ def checking(
             "release": calibration.result.release,
             "device": calibration.result.device,
             "dataset": str(dataset.path),
-            "form": dataset.form,
+            "form": dataset.format,
             "deep": plan.deep,
             "shard": list(plan.shard) if plan.shard else None,
             "entries": share.seen,

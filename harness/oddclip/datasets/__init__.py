@@ -1,1 +1,1 @@
-"""Users' data sets, read as a stream and written back without the clips that fail."""
+"""Users' datasets, read as a stream and written back without the clips that fail."""

@@ -1,15 +1,95 @@
-"""Finds a manifest's columns by their usual names, and turns its rows into entries."""
+"""Rows of a manifest: split into cells, with columns found by name and numbers read in any locale."""
 
+import csv
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from oddclip.datasets.dataset import Entry, Hints
-from oddclip.datasets.locator import Locator
-from oddclip.datasets.numbers import read_number
+from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach
 from oddclip.datasets.packed import slice_of
 from oddclip.errors import UsageError, suggest
+
+LONGEST_CELL_IN_LINES = 20
+csv.field_size_limit(64 << 20)
+
+
+def split_line(line: str, delimiter: str) -> list[str] | None:
+    """None if a quote is left open."""
+    if '"' not in line:
+        return line.split(delimiter)
+    try:
+        return next(csv.reader([line], delimiter=delimiter, strict=True, skipinitialspace=True))
+    except csv.Error:
+        return None
+
+
+def split_rows(
+    lines: Iterator[tuple[int, str]], delimiter: str, width: int
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row that is not empty: its line, how many more it takes, and its cells."""
+    ahead: deque[tuple[int, str]] = deque()
+    while item := (ahead.popleft() if ahead else next(lines, None)):
+        number, line = item
+        cells, more = split_line(line, delimiter), 0
+        if cells is None:
+            ahead.extend(islice(lines, LONGEST_CELL_IN_LINES - len(ahead)))
+            cells, more = _continued(line, [text for _, text in ahead], delimiter, width)
+            for _ in range(more):
+                ahead.popleft()
+        if cells[0].strip() or any(cell.strip() for cell in cells):
+            yield number, more, cells
+
+
+def _continued(line: str, following: list[str], delimiter: str, width: int) -> tuple[list[str], int]:
+    """A cell with line breaks; or else quotes that are only text, as in Common Voice."""
+    joined = line
+    for more, text in enumerate(following, 1):
+        joined += "\n" + text
+        if cells := split_line(joined, delimiter):
+            swallowed_a_row = min(line.count(delimiter), text.count(delimiter)) >= width - 1 > 0
+            if len(cells) == width and not swallowed_a_row:
+                return cells, more
+            break
+    return line.split(delimiter), 0
+
+
+_ABSENT = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_SPACING = re.compile(r"[\s'’]")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+_CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d+)?)")
+
+
+def read_number(value: object, name: str, *, whole: bool = False) -> float | None:
+    """None for an empty cell. `whole` says that it counts something, so 16,000 is no decimal."""
+    if type(value) is float and 0 <= value < 1e15:
+        return value
+    if value is None or str(value).strip().casefold() in _ABSENT:
+        return None
+    try:
+        number = _parse(str(value), whole)
+    except (ValueError, OverflowError):
+        number = math.nan
+    if not 0 <= number < 1e15:
+        raise ValueError(f"{name} is {value!r:.40}; write a number that is not negative")
+    return number
+
+
+def _parse(text: str, whole: bool) -> float:
+    if not whole and "," not in text and ":" not in text and text[-1].isdigit() and " " not in text:
+        return float(text.lstrip("'"))
+    text = _SPACING.sub("", text).removesuffix("s")
+    if clock := _CLOCK.fullmatch(text):
+        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
+    if whole and _GROUPED.fullmatch(text):
+        return float(re.sub("[.,]", "", text))
+    if text.rfind(",") > text.rfind("."):
+        return float(text.replace(".", "").replace(",", "."))
+    return float(text.replace(",", ""))
+
 
 # In order of preference, and compared without case, spaces or punctuation.
 _USUAL = {
@@ -94,7 +174,7 @@ class Rows:
         if ":" not in audio:
             path = self._locate(audio)
         elif "://" in audio:
-            path, unchecked = audio, "is a URL, and check reads only local files"
+            path, unchecked = audio, OutOfReach.URL
         else:
             path, packed = slice_of(audio, self._locate)
         return Entry(
@@ -136,7 +216,7 @@ def _span(
         return start, (duration if start is None else duration or None), False
     start = start or 0.0
     if end < start:
-        raise ValueError(f"ends at {end:g}, before its start at {start:g}; mend {end_key}")
+        raise ValueError(f"ends at {end:g}, before its start at {start:g}; fix {end_key}")
     if samples and start == end:
         return None, duration, False
     return start, end - start, samples and start.is_integer() and end.is_integer()

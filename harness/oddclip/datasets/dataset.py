@@ -1,10 +1,26 @@
-"""What every form of data set must do, and the entries that it gives."""
+"""What every format of dataset must do, the entries that it gives, and where their audio is."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+
+_SUFFIXES = "wav wave flac mp3 ogg oga opus sph aif aiff aifc au caf w64 rf64 m4a aac webm wma amr"
+_AUDIO = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
+
+
+class OutOfReach(StrEnum):
+    """Why a clip's audio cannot be checked. A value ends the sentence "the audio ..."."""
+
+    COMMAND = "is a command, which is run only with --allow-commands"
+    URL = "is a URL, and check reads only local files"
+    MIXED = "is mixed, padded or only features, so no file holds it"
+    TRANSFORMED = "is resampled, perturbed or joined as it is loaded, so no file holds it"
+    NO_FILE = "has a source that is not a file"
 
 
 class Entry(NamedTuple):
@@ -21,7 +37,7 @@ class Entry(NamedTuple):
     extra: Mapping[str, Any] | None = None
     channel: int | None = None  # the only one that is used
     packed: tuple[Any, ...] | None = None  # where the audio is, if not in a file of its own: see packed.py
-    unchecked: str | None = None  # why its audio is out of reach
+    unchecked: OutOfReach | None = None
     broken: str | None = None  # why this line is no clip at all
     more_lines: int = 0
 
@@ -37,7 +53,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user said about a data set."""
+    """What the user said about a dataset."""
 
     root: Path | None = None
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # role -> name
@@ -45,8 +61,10 @@ class Hints:
 
 
 class Dataset(Protocol):
+    """A dataset in any format: read as a stream of entries, and copied without some of them."""
+
     @property
-    def form(self) -> str: ...
+    def format(self) -> str: ...
 
     @property
     def path(self) -> Path:
@@ -64,3 +82,47 @@ class Dataset(Protocol):
 
     def write(self, target: Path, keep: Sequence[int]) -> None:
         """Writes a copy with the entries whose place in `keep` is true, and every other byte."""
+
+
+def is_audio(name: str) -> bool:
+    return name.lower().endswith(_AUDIO)
+
+
+# SpeechBrain's "{data_root}/a.wav" and "$data_folder/a.wav".
+_PLACEHOLDER = re.compile(r"(\{\w+\}|\$\{?\w+\}?)[/\\]+")
+
+
+class Locator:
+    """Resolves against --root, or the manifest's folder. A format may name other usual folders.
+
+    The first file that is found settles which folder it is, so that a million paths cost no look-up.
+    """
+
+    def __init__(self, folder: Path, hints: Hints, *usual: str) -> None:
+        base = hints.root or folder
+        inside = [base / name for name in usual if not (hints.root and name.startswith(".."))]
+        folders = [base, *inside] if hints.root else [base, *inside, Path.cwd()]
+        self._prefixes = [os.path.join(os.path.abspath(each), "") for each in folders]
+
+    def __call__(self, written: str) -> str:
+        if written[0] in "{$~":
+            written = os.path.expanduser(_PLACEHOLDER.sub("", written, count=1)) or written
+        if written[0] == "/":
+            return written if written.isascii() else _as_on_disk(written)
+        if len(self._prefixes) > 1:
+            for prefix in self._prefixes:
+                if os.path.exists(_as_on_disk(prefix + written)):
+                    self._prefixes = [prefix]
+                    break
+        path = self._prefixes[0] + written
+        return path if path.isascii() and "\\" not in path else _as_on_disk(path)
+
+
+def _as_on_disk(path: str) -> str:
+    """Windows writes backslashes, and macOS takes accents apart."""
+    slashed = path.replace("\\", "/")
+    for spelling in (path, slashed):
+        if os.path.exists(spelling):
+            return spelling
+    spellings = (unicodedata.normalize(format, slashed) for format in ("NFC", "NFD"))
+    return next(filter(os.path.exists, spellings), slashed)

@@ -1,4 +1,4 @@
-"""Data sets that are folders: listed, and copied whole or not at all, with links to the audio."""
+"""Datasets that are folders: listed, and copied whole or not at all, with links to the audio."""
 
 import os
 import secrets
@@ -26,7 +26,7 @@ def new_folder(target: Path) -> Iterator[Path]:
 
 
 def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each folder, once, with the names of its files, in a fixed order. Hidden ones are passed by."""
+    """Each folder, once, with the names of its files, in a fixed order. Hidden ones are skipped."""
     seen = set()
 
     def refuse(error: OSError) -> None:

@@ -1,39 +1,61 @@
 """Text files of any size, as people save them, read so that they can be written back byte for byte."""
 
-import codecs
 import gzip
 import io
+import os
+import re
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
-from oddclip.datasets.dataset import Entry
+from oddclip.datasets.dataset import Entry, Hints
 from oddclip.errors import UsageError
 from oddclip.files.text import guess_encoding
 from oddclip.files.writing import replacing
 
 LONGEST_LINE = 64 << 20
 BOM = "\ufeff"
-_MARKED = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_SAMPLE_BYTES = 64 << 10
+_STRAY = re.compile("[\ud800-\udfff]")
+
+
+def encoding_of(path: Path) -> str:
+    """A codec for the file that keeps its byte order mark in the text, and adds none."""
+    status = path.stat()
+    return _encoding(os.path.abspath(path), status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=64)
+def _encoding(path: str, *_version: int) -> str:
+    with _open_bytes(Path(path)) as stream:
+        head = sample = stream.read(_SAMPLE_BYTES)
+        # ASCII tells nothing, and the first other byte may be on the last line.
+        while sample.isascii() and (block := stream.read(_SAMPLE_BYTES)):
+            sample = block
+        sample = head if sample.isascii() else sample + stream.read(_SAMPLE_BYTES)
+    codec = guess_encoding(sample).removesuffix("-sig")
+    if codec in ("utf-16", "utf-32"):
+        return f"{codec}-le" if head.startswith(BOM.encode(f"{codec}-le")) else f"{codec}-be"
+    return codec
 
 
 @contextmanager
-def open_verbatim(path: Path) -> Iterator[io.TextIOWrapper]:
-    """Text that encodes back to the same bytes: mark, line ends and stray bytes are all still in it."""
+def open_verbatim(path: Path, *, opaque: bool = False) -> Iterator[io.TextIOWrapper]:
+    """Text with its mark, line ends and stray bytes all still in it.
+
+    `opaque` is for copying whole lines: a code page can have two spellings of one character.
+    """
     try:
-        with gzip.open(path) if _is_gzip(path) else path.open("rb") as stream:
-            codec = _codec(stream.read(4096))
-            stream.seek(0)
-            errors = "surrogateescape" if codec == "utf-8" else "surrogatepass"
+        codec = encoding_of(path)
+        codec = "latin-1" if opaque and not codec.startswith("utf") else codec
+        errors = "surrogatepass" if codec.startswith(("utf-16", "utf-32")) else "surrogateescape"
+        with _open_bytes(path) as stream:
             yield io.TextIOWrapper(stream, codec, errors, newline="")
     except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeDecodeError) as error:
         raise UsageError(f"{path}: is cut short or damaged ({error}); copy or save it again") from error
@@ -41,17 +63,9 @@ def open_verbatim(path: Path) -> Iterator[io.TextIOWrapper]:
         raise UsageError(f"{path}: cannot read it ({error.strerror}); check the path") from error
 
 
-def mended(text: str) -> str:
-    """Reads as cp1252 what is not UTF-8. Done by the line, as the first such byte may be on the last."""
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            try:
-                return text.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
-            except UnicodeEncodeError:
-                return text.encode("utf-8", "replace").decode()
-    return text
+def without_strays(text: str) -> str:
+    """Verbatim text as a step may be given it: a byte that its codec lacks becomes U+FFFD."""
+    return text if text.isascii() else _STRAY.sub("\ufffd", text)
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -63,20 +77,22 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
                     f"{path}: line {number} is over the limit of 64 MiB; put a clip on each line"
                 )
             if not line.isascii():
-                line = mended(line.lstrip(BOM))  # on any line, since files get joined
+                line = without_strays(line.lstrip(BOM))  # on any line, since files get joined
             yield number, line.rstrip("\r\n\x1a")
 
 
 def first_lines(path: Path) -> list[str]:
-    """Enough of the start of a file to tell its form."""
+    """Enough of the start of a file to tell its format."""
     with open_verbatim(path) as stream:
         lines = islice(iter(partial(stream.readline, 1 << 20), ""), 50)
-        return [mended(line.lstrip(BOM)).rstrip("\r\n") for line in lines]
+        return [without_strays(line.lstrip(BOM)).rstrip("\r\n") for line in lines]
 
 
-def rewrite(source: Path, target: Path, edit: Callable[[io.TextIOWrapper], Iterable[str]]) -> None:
+def rewrite(
+    source: Path, target: Path, edit: Callable[[io.TextIOWrapper], Iterable[str]], *, opaque: bool = False
+) -> None:
     """Writes what `edit` makes of the verbatim text, in the source's encoding."""
-    with open_verbatim(source) as text, replacing(target) as file, ExitStack() as stack:
+    with open_verbatim(source, opaque=opaque) as text, replacing(target) as file, ExitStack() as stack:
         stream: IO[bytes] = file
         if target.suffix == ".gz" or (_is_gzip(source) and source.suffix != ".gz"):
             stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
@@ -90,7 +106,10 @@ def rewrite(source: Path, target: Path, edit: Callable[[io.TextIOWrapper], Itera
 
 
 def copy_without(source: Path, target: Path, lines: Container[int]) -> None:
-    rewrite(source, target, lambda text: (line for n, line in enumerate(text, 1) if n not in lines))
+    """Copies a file byte for byte, but for the lines with these numbers."""
+    rewrite(
+        source, target, lambda text: (line for n, line in enumerate(text, 1) if n not in lines), opaque=True
+    )
 
 
 def dropped_lines(entries: Iterable[Entry], keep: Sequence[int]) -> set[int]:
@@ -107,9 +126,27 @@ def _is_gzip(path: Path) -> bool:
         return stream.read(2) == b"\x1f\x8b"
 
 
-def _codec(head: bytes) -> str:
-    for mark, codec in _MARKED:
-        if head.startswith(mark):
-            return codec
-    guess = guess_encoding(head)
-    return guess if guess.startswith("utf-16-") else "utf-8"
+def _open_bytes(path: Path) -> io.BufferedReader | gzip.GzipFile:
+    return gzip.open(path) if _is_gzip(path) else path.open("rb")
+
+
+@dataclass(frozen=True)
+class Manifest(ABC):
+    """What the formats that are one file have in common."""
+
+    format: str
+    path: Path
+    hints: Hints
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    @abstractmethod
+    def entries(self) -> Iterator[Entry]: ...
+
+    def outputs(self, target: Path) -> tuple[Path, ...]:
+        return (target,)
+
+    def write(self, target: Path, keep: Sequence[int]) -> None:
+        copy_without(self.path, target, dropped_lines(self.entries(), keep))

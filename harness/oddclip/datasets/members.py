@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from oddclip.datasets.lines import BOM, LONGEST_LINE, mended, open_verbatim, read_lines, rewrite
+from oddclip.datasets.lines import BOM, LONGEST_LINE, open_verbatim, read_lines, rewrite, without_strays
 from oddclip.errors import UsageError
 
 _BLOCK = 1 << 20
@@ -99,7 +99,7 @@ def _members(path: Path, stream: IO[str]) -> Iterator[Member]:
             end = first + max(1, len(re.sub(r"\s*\n[}\]]\s*\Z", "", text[first:])))
         line += _breaks(before)
         raw = text[first:end]
-        if not broken and (clean := mended(raw)) is not raw:
+        if not broken and (clean := without_strays(raw)) != raw:
             key, value, _ = _member(clean, 0, keyed)
         yield Member(line, value, broken, key, before, raw)
         line += _breaks(raw)
@@ -127,4 +127,4 @@ def _breaks(text: str) -> int:
 
 
 def _complaint(error: Exception) -> str:
-    return f"is not valid JSON ({getattr(error, 'msg', error)!s:.80}); mend it"
+    return f"is not valid JSON ({getattr(error, 'msg', error)!s:.80}); fix it"

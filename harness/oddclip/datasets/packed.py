@@ -7,21 +7,19 @@ import subprocess
 from functools import lru_cache
 from typing import Any
 
-from oddclip.datasets.dataset import Hints
-from oddclip.datasets.locator import Locator
+from oddclip.datasets.dataset import Hints, Locator, OutOfReach
 
 COMMAND_SECONDS = 600
-NEEDS_PERMISSION = "is a command, which is run only with --allow-commands"
 # Kaldi's "wavs.ark:1234" and fairseq's "flac.zip:1234:567".
 _SLICE = re.compile(r"(.+\.(?:ark|zip)):(\d+)(?::(\d+))?")
 
 Packed = tuple[Any, ...]
 
 
-def command(line: str, hints: Hints) -> tuple[Packed | None, str | None]:
+def command(line: str, hints: Hints) -> tuple[Packed | None, OutOfReach | None]:
     """An entry's `packed` and `unchecked`. Without permission, nothing that could be run is kept."""
     if not hints.allow_commands:
-        return None, NEEDS_PERMISSION
+        return None, OutOfReach.COMMAND
     return ("command", line, str(hints.root or os.getcwd())), None
 
 

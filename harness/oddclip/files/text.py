@@ -1,26 +1,28 @@
 """Text as editors, shells and spreadsheets save it."""
 
-import codecs
 from pathlib import Path
 
 from oddclip.errors import UsageError
+from oddclip.files.paths import bundled
+
+# With more Latin code pages to choose from, one accent in a French or Spanish file is often misread.
+_ENCODINGS = (
+    "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be "
+    "cp1251 cp1252 cp1253 cp1255 cp1256 cp874 koi8-r gb18030 big5hkscs cp932 euc_jis_2004 cp949"
+)
 
 
-def guess_encoding(head: bytes) -> str:
-    """The codec for a file that starts with these bytes. It drops a byte order mark."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if head[1::2].count(0) > len(head) / 4:
-        return "utf-16-le"
-    if head[0::2].count(0) > len(head) / 4:
-        return "utf-16-be"
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+def guess_encoding(sample: bytes) -> str:
+    """The codec that chardet finds for these bytes, which may end mid-character. It drops a byte order mark.
+
+    ASCII is named as UTF-8, which may follow it, and so are bytes that are no text.
+    """
+    import chardet
+
+    found = chardet.detect(
+        sample, max_bytes=len(sample) + 1, compat_names=False, include_encodings=_ENCODINGS.split()
+    )["encoding"]
+    return "utf-8" if found is None or found == "ascii" else found
 
 
 def read_text(path: Path, most_bytes: int = 64 << 20) -> str:
@@ -32,4 +34,7 @@ def read_text(path: Path, most_bytes: int = 64 << 20) -> str:
         raise UsageError(f"{path}: cannot read it ({error.strerror}); check the path") from error
     if len(raw) > most_bytes:
         raise UsageError(f"{path}: is larger than the limit of {most_bytes >> 20} MiB; split it")
-    return raw.decode(guess_encoding(raw), "replace").replace("\r\n", "\n").replace("\r", "\n")
+    # What oddclip ships is UTF-8, and chardet takes a tenth of a second to load.
+    is_shipped = any(path.is_relative_to(bundled(name)) for name in ("cases", "fixtures"))
+    text = raw.decode("utf-8-sig" if is_shipped else guess_encoding(raw), "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

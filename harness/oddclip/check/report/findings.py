@@ -11,10 +11,10 @@ import numpy as np
 from oddclip.check.report.causes import title_of
 from oddclip.check.search.bench import ALONE, BESIDE, Bench
 from oddclip.check.search.ledger import OPEN, Finding, Ledger
-from oddclip.check.survey.audio import TOLERANCE_SECONDS
-from oddclip.check.survey.chunk import Array
-from oddclip.check.survey.kind import ODD, UNREADABLE
-from oddclip.check.survey.survey import Survey
+from oddclip.datasets.audio import TOLERANCE_SECONDS
+from oddclip.datasets.scan import Array
+from oddclip.datasets.audio import ODD, UNREADABLE
+from oddclip.datasets.scan import Scan
 from oddclip.judge.verdict import Verdict
 from oddclip.units import describe_length
 
@@ -31,17 +31,17 @@ class Cohort:
     clips: Array
 
 
-def cohorts(survey: Survey, ledger: Ledger, reads_text: bool) -> list[Cohort]:
+def cohorts(scan: Scan, ledger: Ledger, reads_text: bool) -> list[Cohort]:
     order = np.flatnonzero(ledger.finding_of != OPEN)
     order = order[np.argsort(ledger.finding_of[order], kind="stable")]
     ends = np.searchsorted(ledger.finding_of[order], np.arange(len(ledger.findings) + 1))
     found = [
         Cohort(_list_of(each), each, order[ends[n] : ends[n + 1]]) for each, n in ledger.findings.items()
     ]
-    failing = np.zeros(len(survey), bool)
+    failing = np.zeros(len(scan), bool)
     for cohort in found:
         failing[cohort.clips] = cohort.list == "failing"
-    for finding, marks in _oddities(survey, reads_text):
+    for finding, marks in _oddities(scan, reads_text):
         found.append(Cohort("warnings", finding, np.flatnonzero(marks & ~failing)))
     return [cohort for cohort in found if len(cohort.clips)]
 
@@ -56,8 +56,8 @@ def listed(bench: Bench, found: list[Cohort]) -> Iterator[dict[str, Any]]:
 
 
 def row(bench: Bench, cohort: Cohort, index: int) -> dict[str, Any]:
-    survey, finding = bench.survey, cohort.finding
-    entry, kind, outcome = survey.entries[index], survey.kind(index), finding.outcome
+    scan, finding = bench.scan, cohort.finding
+    entry, kind, outcome = scan.entries[index], scan.kind(index), finding.outcome
     ran = outcome is not None and index in bench.failures
     reason = _title(finding.cause, kind.detail or finding.subject)
     if finding.cause == "broken-line":
@@ -81,7 +81,7 @@ def row(bench: Bench, cohort: Cohort, index: int) -> dict[str, Any]:
         "cause": finding.cause,
         "basis": "run" if ran else "inferred" if outcome else "read" if cohort.list == "warnings" else None,
         "batch": outcome.batch if outcome else None,
-        "seconds": round(float(survey.seconds[index]), 6) if kind.rate else None,
+        "seconds": round(float(scan.seconds[index]), 6) if kind.rate else None,
     }
 
 
@@ -96,21 +96,21 @@ def _list_of(finding: Finding) -> str:
     return "undecided" if finding.outcome.verdict in (Verdict.ERROR, Verdict.SKIPPED) else "failing"
 
 
-def _oddities(survey: Survey, reads_text: bool) -> Iterator[tuple[Finding, Array]]:
+def _oddities(scan: Scan, reads_text: bool) -> Iterator[tuple[Finding, Array]]:
     """What is wrong with a clip even if the step trains on it."""
 
     def having(field: str, value: object) -> Array:
-        return survey.where(lambda kind: kind.rate > 0 and getattr(kind, field) == value)
+        return scan.where(lambda kind: kind.rate > 0 and getattr(kind, field) == value)
 
-    off = abs(survey.columns["stated"] - survey.seconds) > TOLERANCE_SECONDS
-    yield Finding("stated-duration"), off & survey.where(lambda kind: kind.rate > 0)
+    off = abs(scan.columns["stated"] - scan.seconds) > TOLERANCE_SECONDS
+    yield Finding("stated-duration"), off & scan.where(lambda kind: kind.rate > 0)
     for flaw in ODD:
         yield Finding(flaw), having("flaw", flaw)
-    if reads_text and survey.has_text:
-        yield Finding("no-transcript"), survey.where(lambda kind: kind.text != "words")
+    if reads_text and scan.has_text:
+        yield Finding("no-transcript"), scan.where(lambda kind: kind.text != "words")
     for field, unit in (("rate", " Hz"), ("channels", "")):
         sizes: Counter[int] = Counter()
-        for kind, size in zip(survey.kinds, survey.sizes.tolist(), strict=True):
+        for kind, size in zip(scan.kinds, scan.sizes.tolist(), strict=True):
             sizes[getattr(kind, field)] += size if kind.rate else 0
         values = [value for value, size in sizes.most_common() if size]
         for value in values[1:]:

@@ -45,22 +45,22 @@ _EDGES = (
 
 
 def summarise(bench: Bench, ledger: Ledger, found: list[Cohort]) -> Values:
-    survey = bench.survey
+    scan = bench.scan
     limits = [asdict(limit) for limit in ledger.limits.values()]
-    marks = {name: np.zeros(len(survey), bool) for name in LISTS}
+    marks = {name: np.zeros(len(scan), bool) for name in LISTS}
     for cohort in found:
         marks[cohort.list][cohort.clips] = True
-    broken = int(survey.where(lambda kind: kind.flaw == "broken-line").sum())
+    broken = int(scan.where(lambda kind: kind.flaw == "broken-line").sum())
     return {
-        "total": len(survey) - broken,
+        "total": len(scan) - broken,
         "counts": {name: int(marks[name].sum()) for name in LISTS} | {"broken_lines": broken},
-        "hours": float(survey.seconds.sum()) / 3600,
-        "hours_lost": float(survey.seconds[marks["failing"]].sum()) / 3600,
+        "hours": float(scan.seconds.sum()) / 3600,
+        "hours_lost": float(scan.seconds[marks["failing"]].sum()) / 3600,
         "runs": bench.runs,
         "clips_run": len(bench.tried),
         "groups": join_groups((_group(bench, cohort) for cohort in found), limits),
         "limits": limits,
-        "histogram": _histogram(survey.seconds, survey.where(lambda kind: kind.rate > 0), marks["failing"]),
+        "histogram": _histogram(scan.seconds, scan.where(lambda kind: kind.rate > 0), marks["failing"]),
     }
 
 
@@ -106,7 +106,7 @@ def _group(bench: Bench, cohort: Cohort) -> Values:
         "message": outcome.message[:1000] if outcome else None,
         "count": len(cohort.clips),
         "run": len(ran),
-        "hours": float(bench.survey.seconds[cohort.clips].sum()) / 3600,
+        "hours": float(bench.scan.seconds[cohort.clips].sum()) / 3600,
         "examples": [row(bench, cohort, index) for index in examples[:_EXAMPLES]],
     }
 

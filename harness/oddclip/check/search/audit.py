@@ -5,7 +5,7 @@ import numpy as np
 from oddclip.check.search.bench import Bench
 from oddclip.check.search.ledger import Finding, Ledger, Pool
 from oddclip.check.search.transcripts import search_transcripts
-from oddclip.check.survey.audio import measure
+from oddclip.datasets.audio import measure
 
 _SAMPLE = 12
 _WIDER_SAMPLE = 60
@@ -38,7 +38,7 @@ def name_strays(bench: Bench, ledger: Ledger, pool: Pool) -> int:
     """Records the failures that no limit explains, and counts those that --deep would not explain either."""
     strays = 0
     for index in ledger.unexplained(bench, pool):
-        flaw = pool.kind.flaw or measure(bench.survey.entries[index], deep=True)[4]
+        flaw = pool.kind.flaw or measure(bench.scan.entries[index], deep=True)[4]
         if flaw and not pool.kind.flaw:
             ledger.notes += [] if _USE_DEEP in ledger.notes else [_USE_DEEP]
         else:

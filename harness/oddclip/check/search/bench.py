@@ -7,8 +7,8 @@ from pathlib import Path
 
 from oddclip.check.pace import counted, describe_seconds, paced
 from oddclip.check.search.recordings import recording_of
-from oddclip.check.survey.kind import Kind
-from oddclip.check.survey.survey import Survey
+from oddclip.datasets.audio import Kind
+from oddclip.datasets.scan import Scan
 from oddclip.clips.clip import ClipSpec, Recording, SyntheticClip
 from oddclip.errors import HarnessError, UnavailableError, UsageError
 from oddclip.judge.verdict import Verdict
@@ -61,13 +61,13 @@ class Bench:
     def __init__(
         self,
         run: RunBatch,
-        survey: Survey,
+        scan: Scan,
         calibration: Calibration,
         scratch: Path,
         budget: float,
         progress: Callable[[str], None],
     ) -> None:
-        self.survey = survey
+        self.scan = scan
         self.runs = calibration.runs
         self.seconds = 0.0
         self.task = ""
@@ -101,7 +101,7 @@ class Bench:
     def trial_of_audio(self, index: int) -> Outcome | None:
         """Runs a clip that failed again with a harmless transcript, to tell which of the two is at fault."""
         if index not in self._without_text:
-            chars = 1 if self.survey.seconds[index] < 2 else None
+            chars = 1 if self.scan.seconds[index] < 2 else None
             clip = replace(self.recording(index), text=None, chars=chars)
             self._without_text[index] = self._arrange(lambda: clip, BOTH, {}, index, as_it_is=False)
         return self._without_text[index]
@@ -115,7 +115,7 @@ class Bench:
         return self._batch([clips[place % len(clips)] for place in range(size)], ALONE)
 
     def recording(self, index: int, name: str = "clip") -> Recording:
-        return recording_of(self.survey, index, self._scratch / name)
+        return recording_of(self.scan, index, self._scratch / name)
 
     def trained(self) -> list[int]:
         return [index for index in self.tried if index not in self.failures]
@@ -153,9 +153,9 @@ class Bench:
         return alone
 
     def _adopt(self, index: int, clip: ClipSpec) -> None:
-        if (kind := self.survey.kind(index)).rate:
+        if (kind := self.scan.kind(index)).rate:
             self.healthy = replace(self.recording(index, "healthy"), text=clip.text, chars=clip.chars)
-            self.healthy_kind, self.healthy_seconds = kind, float(self.survey.seconds[index])
+            self.healthy_kind, self.healthy_seconds = kind, float(self.scan.seconds[index])
 
     def _batch(self, clips: Sequence[ClipSpec], batch: str) -> Outcome | None:
         done = self.runs - self._calibration.runs

@@ -16,11 +16,11 @@ _CONFIRMATIONS = 2
 
 def search_characters(bench: Bench, ledger: Ledger) -> None:
     """Tries every character on healthy audio, and confirms each bad one on real clips that hold it."""
-    survey = bench.survey
-    proven = set("".join(survey.entries[index].text or "" for index in sorted(bench.trained())))
+    scan = bench.scan
+    proven = set("".join(scan.entries[index].text or "" for index in sorted(bench.trained())))
     padding = min(filter(str.isalpha, proven), default="")  # or a space alone would be an empty transcript
     size = max(2, min(50, int(bench.healthy_seconds * _CHARACTERS_PER_SECOND)))
-    untried = "".join(sorted(survey.alphabet - proven))
+    untried = "".join(sorted(scan.alphabet - proven))
     suspects = {
         character
         for group in _pieces(untried, size * _CLIPS_IN_A_BATCH)
@@ -29,8 +29,8 @@ def search_characters(bench: Bench, ledger: Ledger) -> None:
     if not suspects:
         return
     holders = defaultdict(list)
-    for index in ledger.open(np.arange(len(survey))).tolist():
-        for character in suspects.intersection(survey.entries[index].text or ""):
+    for index in ledger.open(np.arange(len(scan))).tolist():
+        for character in suspects.intersection(scan.entries[index].text or ""):
             holders[character].append(index)
     guilty = ""
     for character in sorted(holders, key=lambda each: (-len(holders[each]), each)):
@@ -52,14 +52,14 @@ def _failing(bench: Bench, characters: str, size: int, padding: str) -> Iterator
 
 
 def _confirm(bench: Bench, ledger: Ledger, holders: np.ndarray) -> bool:
-    survey = bench.survey
+    scan = bench.scan
     left = ledger.open(holders)
-    left = left[survey.where(lambda kind: kind.rate > 0)[left]]
+    left = left[scan.where(lambda kind: kind.rate > 0)[left]]
     if not len(left):
         return True  # all of them fail already, for a commoner character
     # Clips of the usual length with short transcripts are the least likely to fail for another reason.
-    seconds = np.maximum(survey.seconds[left], 1e-6)
-    risk = survey.columns["characters"][left] / seconds / 15 + abs(np.log(seconds / bench.healthy_seconds))
+    seconds = np.maximum(scan.seconds[left], 1e-6)
+    risk = scan.columns["characters"][left] / seconds / 15 + abs(np.log(seconds / bench.healthy_seconds))
     outcomes = [bench.trial(index) for index in left[np.argsort(risk)[:_CONFIRMATIONS]].tolist()]
     if not all(outcomes):
         if not any(outcomes):

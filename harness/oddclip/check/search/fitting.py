@@ -6,7 +6,7 @@ import numpy as np
 
 from oddclip.check.search.bench import Bench, Outcome
 from oddclip.check.search.measures import DENSE, MEASURES, Measure
-from oddclip.check.survey.chunk import Array
+from oddclip.datasets.scan import Array
 
 # Unpadded convolutions can take a third of a second from every clip.
 _LOST_SECONDS = np.arange(1, 121) * 0.005
@@ -32,7 +32,7 @@ def fit_measures(bench: Bench, members: Array, outcome: Outcome) -> list[Fit]:
     passed = members[np.isin(members, bench.trained())]
 
     def fit(measure: Measure) -> Fit:
-        scores, good = measure.scores(bench.survey, failed), np.sort(measure.scores(bench.survey, passed))
+        scores, good = measure.scores(bench.scan, failed), np.sort(measure.scores(bench.scan, passed))
         bad = np.sort(scores[alike])
         errors = np.searchsorted(bad, bad) + len(good) - np.searchsorted(good, bad)
         highest = float(good.max(initial=0))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from oddclip.check.search.bench import Bench, Outcome
-from oddclip.check.survey.chunk import Array
-from oddclip.check.survey.kind import Kind
+from oddclip.datasets.scan import Array
+from oddclip.datasets.audio import Kind
 
 OPEN = -1
 

@@ -22,13 +22,13 @@ class Ladder:
 
     def __init__(self, bench: Bench, pool: Pool, members: np.ndarray) -> None:
         self._bench = bench
-        survey = bench.survey
-        order = members[np.lexsort((survey.columns["characters"][members], survey.samples[members]))]
-        self.lengths, firsts = np.unique(survey.samples[order], return_index=True)
+        scan = bench.scan
+        order = members[np.lexsort((scan.columns["characters"][members], scan.samples[members]))]
+        self.lengths, firsts = np.unique(scan.samples[order], return_index=True)
         self.clips = order[firsts]
         self.outcomes: dict[int, Outcome | None] = {}
         for index in pool.anchors:
-            if (rung := int(np.searchsorted(self.lengths, survey.samples[index]))) < len(self.lengths):
+            if (rung := int(np.searchsorted(self.lengths, scan.samples[index]))) < len(self.lengths):
                 self.outcomes[rung] = None
 
     def climb(self, rung: int) -> None:
@@ -68,7 +68,7 @@ def search_lengths(bench: Bench, ledger: Ledger, pool: Pool) -> None:
     ladder.bisect()
     if len(ladder.stretches()) > _MOST_STRETCHES:
         return
-    samples = bench.survey.samples[members]
+    samples = bench.scan.samples[members]
     for stretch in ladder.stretches():
         cause = "too-short" if stretch[0] == 0 else "too-long" if stretch[-1] == top else "length"
         edge = stretch[0] if cause == "too-long" else stretch[-1]
@@ -94,8 +94,8 @@ def sharpen_limits(bench: Bench, ledger: Ledger, pool: Pool) -> None:
         if limit is None or limit.samples is None or not failed:
             continue
         good = limit.samples
-        nearest = min(failed, key=lambda index: abs(bench.survey.samples[index] - good))
-        bad, outcome = int(bench.survey.samples[nearest]), bench.failures[nearest]
+        nearest = min(failed, key=lambda index: abs(bench.scan.samples[index] - good))
+        bad, outcome = int(bench.scan.samples[nearest]), bench.failures[nearest]
         batches = [outcome.batch] if outcome.batch else BOTH
         # Running out of time or memory is slow to show, and has no exact limit.
         if outcome.verdict in (Verdict.HUNG, Verdict.OOM) or _length_fails(bench, pool, good, batches):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddclip.check.survey.chunk import Array
-from oddclip.check.survey.survey import Survey
+from oddclip.datasets.scan import Array
+from oddclip.datasets.scan import Scan
 
 _TOKENS: Mapping[str, Callable[[Callable[[str], Array]], Array]] = {
     "characters": lambda column: column("characters"),
@@ -29,14 +29,14 @@ class Measure:
     def unit(self) -> str:
         return self.tokens if self.lost_seconds is None else f"{self.tokens} per second"
 
-    def count(self, survey: Survey, clips: Array) -> Array:
-        return _TOKENS[self.tokens](lambda name: survey.columns[name][clips])
+    def count(self, scan: Scan, clips: Array) -> Array:
+        return _TOKENS[self.tokens](lambda name: scan.columns[name][clips])
 
-    def scores(self, survey: Survey, clips: Array) -> Array:
+    def scores(self, scan: Scan, clips: Array) -> Array:
         """Positive, and the higher the likelier to fail."""
-        values = np.maximum(self.count(survey, clips), 0.5)
+        values = np.maximum(self.count(scan, clips), 0.5)
         if self.lost_seconds is not None:
-            values /= np.maximum(survey.seconds[clips] - self.lost_seconds, 1e-4)
+            values /= np.maximum(scan.seconds[clips] - self.lost_seconds, 1e-4)
         return np.asarray(1 / values if self.inverse else values)
 
 

@@ -11,27 +11,27 @@ from oddclip.check.search.lengths import search_lengths, sharpen_limits
 from oddclip.check.search.measures import DENSE, LONG
 from oddclip.check.search.transcripts import search_transcripts
 from oddclip.check.search.unreadable import record_unreadable, try_unreadable
-from oddclip.check.survey.chunk import Array
-from oddclip.check.survey.survey import Survey
+from oddclip.datasets.scan import Array
+from oddclip.datasets.scan import Scan
 
 
-def expected_runs(survey: Survey) -> tuple[int, int]:
+def expected_runs(scan: Scan) -> tuple[int, int]:
     """If every clip trains, and if there is a limit of each sort to find."""
-    sizes = [int(size) for size, kind in zip(survey.sizes, survey.kinds, strict=True) if kind.rate]
+    sizes = [int(size) for size, kind in zip(scan.sizes, scan.kinds, strict=True) if kind.rate]
     return sum(min(2 * size, 20) for size in sizes) + 40, sum(min(3 * size, 60) for size in sizes) + 300
 
 
 def predict(bench: Bench, *, reads_text: bool, seed: int) -> Ledger:
-    survey = bench.survey
-    ledger = Ledger(np.full(len(survey), OPEN, np.int32))
-    cleared = np.zeros(len(survey), bool)
+    scan = bench.scan
+    ledger = Ledger(np.full(len(scan), OPEN, np.int32))
+    cleared = np.zeros(len(scan), bool)
     try:
-        _search(bench, ledger, cleared, reads_text and survey.has_text, seed)
+        _search(bench, ledger, cleared, reads_text and scan.has_text, seed)
     except OutOfTimeError:
         for index, outcome in bench.failures.items():
-            if survey.kind(index).rate:
+            if scan.kind(index).rate:
                 ledger.record([index], Finding("unfinished", "", outcome))
-    record_unreadable(survey, ledger)
+    record_unreadable(scan, ledger)
     cleared[bench.trained()] = True
     cleared[bench.interrupted] = False
     ledger.record(np.flatnonzero(~cleared), Finding("budget"))
@@ -83,7 +83,7 @@ def _far_from_any_limit(bench: Bench, pool: Pool) -> Array:
     passed, failed = np.isin(members, bench.trained()), np.isin(members, list(bench.failures))
     far = np.ones(len(members), bool)
     for measure in (DENSE, LONG):
-        scores = measure.scores(bench.survey, members)
+        scores = measure.scores(bench.scan, members)
         far &= scores <= scores[passed].max(initial=0)
         if measure is DENSE:
             denser = failed & (scores > np.median(scores))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import soundfile
 
-from oddclip.check.survey.survey import Survey
+from oddclip.datasets.scan import Scan
 from oddclip.clips.clip import Recording
 from oddclip.clips.recordings import copy_recording, measure
 from oddclip.datasets.packed import unpack
@@ -15,9 +15,9 @@ _USUAL_SECONDS = 3.0
 _SUFFIXES = {b"fLaC": ".flac", b"OggS": ".ogg", b"ID3": ".mp3", b"\xff": ".mp3", b"NIST": ".sph"}
 
 
-def recording_of(survey: Survey, index: int, stem: Path) -> Recording:
+def recording_of(scan: Scan, index: int, stem: Path) -> Recording:
     """Audio that is not a file of its own becomes one, named `stem` with a suffix."""
-    entry, kind = survey.entries[index], survey.kind(index)
+    entry, kind = scan.entries[index], scan.kind(index)
     path = Path(entry.path.replace("\0", "?"))
     if entry.packed:
         path = stem
@@ -28,7 +28,7 @@ def recording_of(survey: Survey, index: int, stem: Path) -> Recording:
     recording = Recording(
         path,
         id="_".join(entry.name.replace("/", " ").split())[-100:] or None,  # toolkits use ids as file names
-        text="" if entry.text is None and survey.has_text else entry.text,
+        text="" if entry.text is None and scan.has_text else entry.text,
         speaker=entry.speaker,
         extra=entry.extra or {},
     )

@@ -14,7 +14,7 @@ from oddclip.check.search.fitting import Fit, fit_measures
 from oddclip.check.search.kinds import audio_is_at_fault
 from oddclip.check.search.ledger import Finding, Ledger, Limit, Pool
 from oddclip.check.search.measures import DENSE, LONG, SHORT, SPARSE
-from oddclip.check.survey.chunk import Array
+from oddclip.datasets.scan import Array
 
 _MARGIN = 20  # clips on each side of a sharp limit
 _REACH = 2.0  # a clip this many times over or under a limit is not near it
@@ -34,11 +34,11 @@ def search_transcripts(bench: Bench, ledger: Ledger, pool: Pool) -> None:
 
 def _screen(bench: Bench, ledger: Ledger, pool: Pool) -> bool:
     """Whether it found a new failure."""
-    survey, before = bench.survey, len(bench.failures)
+    scan, before = bench.scan, len(bench.failures)
     members = _without(ledger.open(pool.members), list(bench.failures))
     if not len(members):
         return False
-    seconds = survey.seconds[members]
+    seconds = scan.seconds[members]
     brief = members[seconds <= 2 * seconds.min()]
     others = (replace(DENSE, tokens="bytes"), replace(DENSE, tokens="words"), SPARSE, SHORT)
     for measure, among in (
@@ -47,12 +47,12 @@ def _screen(bench: Bench, ledger: Ledger, pool: Pool) -> bool:
         (DENSE, brief),
         *((m, members) for m in others),
     ):
-        if bench.trial(int(among[measure.scores(survey, among).argmax()])):
+        if bench.trial(int(among[measure.scores(scan, among).argmax()])):
             return len(bench.failures) > before
     # Tokens stray furthest from characters in a short transcript.
-    characters = survey.columns["characters"][members]
+    characters = scan.columns["characters"][members]
     unluckiest = (characters + 3 * np.sqrt(characters)) / np.maximum(seconds, 1e-4)
-    for scores in (DENSE.scores(survey, members), unluckiest, LONG.scores(survey, members)):
+    for scores in (DENSE.scores(scan, members), unluckiest, LONG.scores(scan, members)):
         # If the worst clip trains with twice its transcript, no tokenizer brings another over the limit.
         worst = _highest(members, scores, _MARGIN)
         clip = bench.recording(worst[0])
@@ -90,13 +90,13 @@ def _telling(bench: Bench, untried: Array, fits: list[Fit]) -> list[int]:
     fitting = [fit for fit in fits if fit.highest_pass < fit.lowest_failure]
     if not fitting:
         return []
-    best, scores = fitting[0], fitting[0].measure.scores(bench.survey, untried)
+    best, scores = fitting[0], fitting[0].measure.scores(bench.scan, untried)
     between = np.flatnonzero((scores > best.floor) & (scores < best.lowest_failure))
     if len(between):
         return [int(untried[between[np.argpartition(scores[between], len(between) // 2)[len(between) // 2]]])]
     fails = scores >= best.lowest_failure
     for fit in fitting[1:]:
-        theirs = fit.measure.scores(bench.survey, untried)
+        theirs = fit.measure.scores(bench.scan, untried)
         differs = np.where(fails, theirs < fit.lowest_failure, theirs >= fit.lowest_failure)
         if differs.any():
             doubt = abs(np.log(theirs[differs] / fit.lowest_failure))
@@ -106,8 +106,8 @@ def _telling(bench: Bench, untried: Array, fits: list[Fit]) -> list[int]:
 
 def _near(bench: Bench, members: Array, untried: Array, fit: Fit) -> list[int]:
     """Some of the clips that are too near the limit to be inferred."""
-    survey = bench.survey
-    scores = fit.measure.scores(survey, members)
+    scan = bench.scan
+    scores = fit.measure.scores(scan, members)
     low, high = fit.zone if fit.highest_pass >= fit.lowest_failure else (fit.lowest_failure,) * 2
     blur = (high / low) ** 0.25
     mixed = (scores >= low) & (scores <= high) & (fit.highest_pass >= fit.lowest_failure)
@@ -127,15 +127,15 @@ def _near(bench: Bench, members: Array, untried: Array, fit: Fit) -> list[int]:
     ]
     if fit.measure.lost_seconds is not None and not fit.measure.inverse:
         # In a short clip, one frame more or less is a large part of the whole.
-        close = members[fit.measure.count(survey, members) * abs(1 - low / scores) <= _ROUNDING]
-        wanted.append(_highest(close, -survey.seconds[close], _MARGIN))
+        close = members[fit.measure.count(scan, members) * abs(1 - low / scores) <= _ROUNDING]
+        wanted.append(_highest(close, -scan.seconds[close], _MARGIN))
     in_turn = [index for row in zip_longest(*wanted) for index in row if index is not None]
     return list(dict.fromkeys(_only(np.array(in_turn, np.int64), untried).tolist()))[:_RUNS_BETWEEN_FITS]
 
 
 def _conclude(bench: Bench, ledger: Ledger, pool: Pool, outcome: Outcome, fit: Fit, doubt: float) -> None:
     members = ledger.open(pool.members)
-    scores = fit.measure.scores(bench.survey, members)
+    scores = fit.measure.scores(bench.scan, members)
     alike = [index for index in ledger.unexplained(bench, pool) if bench.failures[index] == outcome]
     if fit.errors > max(3, len(alike) * 0.6):
         ledger.settle(bench, alike, Finding("text", pool.subject, outcome))
@@ -145,8 +145,8 @@ def _conclude(bench: Bench, ledger: Ledger, pool: Pool, outcome: Outcome, fit: F
     ledger.record(_without(members[scores >= fit.zone[1] * doubt], list(bench.tried)), finding)
     passed = members[np.isin(members, bench.trained())]
     plain = replace(fit.measure, lost_seconds=None if fit.measure.lost_seconds is None else 0.0)
-    lowest = plain.scores(bench.survey, np.array(alike)).min()
-    if len(safe := [score for score in plain.scores(bench.survey, passed).tolist() if score < lowest]):
+    lowest = plain.scores(bench.scan, np.array(alike)).min()
+    if len(safe := [score for score in plain.scores(bench.scan, passed).tolist() if score < lowest]):
         value = np.ceil(100 / max(safe)) / 100 if plain.inverse else np.floor(100 * max(safe)) / 100
         ledger.set_limit(Limit(plain.cause, pool.subject, float(value), plain.unit))
 

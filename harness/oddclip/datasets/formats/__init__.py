@@ -1,1 +1,1 @@
-"""One module for each form that a data set can take. `recognise(path, hints)` gives a Dataset or None."""
+"""One module for each format that a dataset can take. `recognise(path, hints)` gives a Dataset or None."""

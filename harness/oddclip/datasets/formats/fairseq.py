@@ -6,12 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oddclip.datasets.cells import split_line
-from oddclip.datasets.dataset import Entry, Hints
-from oddclip.datasets.lines import copy_without, first_lines, read_lines
-from oddclip.datasets.locator import Locator
-from oddclip.datasets.manifest import Manifest
-from oddclip.datasets.numbers import read_number
+from oddclip.datasets.columns import read_number, split_line
+from oddclip.datasets.dataset import Entry, Hints, Locator
+from oddclip.datasets.lines import Manifest, copy_without, first_lines, read_lines
 from oddclip.datasets.packed import slice_of
 from oddclip.errors import UsageError
 

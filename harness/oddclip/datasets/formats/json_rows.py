@@ -6,14 +6,12 @@ from itertools import islice
 from pathlib import Path
 
 from oddclip.datasets.columns import Rows, find_columns, plain, require_columns
-from oddclip.datasets.dataset import Entry, Hints
-from oddclip.datasets.lines import first_lines
-from oddclip.datasets.locator import Locator
-from oddclip.datasets.manifest import Manifest
+from oddclip.datasets.dataset import Entry, Hints, Locator
+from oddclip.datasets.lines import Manifest, first_lines
 from oddclip.datasets.members import is_document, read_members, write_members
 from oddclip.errors import UsageError
 
-_FORMS = {"audiofilepath": "NeMo manifest", "source": "FunASR JSON lines"}
+_FORMATS = {"audiofilepath": "NeMo manifest", "source": "FunASR JSON lines"}
 
 
 @dataclass(frozen=True)
@@ -54,4 +52,4 @@ def recognise(path: Path, hints: Hints) -> JsonRows | None:
     if document:
         return JsonRows("SpeechBrain JSON" if first and first[0].key else "JSON array", path, hints, True)
     audio = plain(find_columns(names, hints).get("audio", ""))
-    return JsonRows(_FORMS.get(audio, "JSON lines"), path, hints, False)
+    return JsonRows(_FORMATS.get(audio, "JSON lines"), path, hints, False)

@@ -6,26 +6,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Generic, TypeVar
 
-from oddclip.datasets.dataset import Entry, Hints
+from oddclip.datasets.columns import read_number
+from oddclip.datasets.dataset import Entry, Hints, Locator, is_audio
 from oddclip.datasets.folders import new_folder
-from oddclip.datasets.lines import copy_without, dropped_lines, mended, read_lines, rewrite
-from oddclip.datasets.locator import Locator
-from oddclip.datasets.lookup import Lookup
-from oddclip.datasets.numbers import read_number
+from oddclip.datasets.lines import (
+    copy_without,
+    dropped_lines,
+    first_lines,
+    read_lines,
+    rewrite,
+)
 from oddclip.datasets.packed import command, slice_of
 
 _BY_UTTERANCE = re.compile(r"text([._].*)?|utt2\w+|(feats|vad)\.scp")
 _BY_RECORDING = re.compile(r"wav\.scp|reco2\w+")
 _BY_SPEAKER = re.compile(r"spk2\w+|cmvn\.scp")
+_ARCHIVES = (".ark", ".npy", ".npz", ".mat", ".pt")
 
 
 @dataclass(frozen=True)
 class Kaldi:
     folder: Path
     hints: Hints
-    form: str = "Kaldi data directory"
+    format: str = "Kaldi data directory"
 
     @property
     def path(self) -> Path:
@@ -67,23 +72,21 @@ class Kaldi:
 
     def write(self, target: Path, keep: Sequence[int]) -> None:
         rows = zip(_keyed_lines(self.path), keep, strict=True)
-        utterances = _emptied((name, kept) for (_, name, _), kept in rows)
-        recordings = utterances
+        utterances = recordings = _stays((name, kept) for (_, name, _), kept in rows)
         if self.path.name == "segments":
             pairs = self._pairs("segments")
-            recordings = _emptied((rest.split()[0], name not in utterances) for name, rest in pairs if rest)
-        speakers = _emptied((speaker, name not in utterances) for name, speaker in self._pairs("utt2spk"))
-        gone = ((_BY_UTTERANCE, utterances), (_BY_RECORDING, recordings), (_BY_SPEAKER, speakers))
+            recordings = _stays((rest.split()[0], utterances[name]) for name, rest in pairs if rest)
+        speakers = _stays((speaker, utterances.get(name, True)) for name, speaker in self._pairs("utt2spk"))
+        tables = {_BY_UTTERANCE: utterances, _BY_RECORDING: recordings, _BY_SPEAKER: speakers}
         with new_folder(target) as draft:
             # Its folders, such as split4/, are made from these files, and would bring the clips back.
             for file in filter(Path.is_file, self.folder.iterdir()):
-                keys = next((keys for pattern, keys in gone if pattern.fullmatch(file.name)), None)
                 if file == self.path:
                     copy_without(file, draft / file.name, dropped_lines(self.entries(), keep))
-                elif file.name == "spk2utt":
+                elif file.name.endswith("2utt"):
                     rewrite(file, draft / file.name, partial(_without_words, utterances))
-                elif keys is not None:
-                    lines = {number for number, key, _ in _keyed_lines(file) if key in keys}
+                elif stays := _keys_of(file, tables):
+                    lines = {number for number, key, _ in _keyed_lines(file) if not stays.get(key, True)}
                     copy_without(file, draft / file.name, lines)
                 else:
                     shutil.copyfile(file, draft / file.name)
@@ -113,21 +116,55 @@ def _segment(rest: str, recordings: dict[str, str]) -> tuple[str, float, float |
     start = read_number(fields[1], "its start") or 0.0
     end = None if re.fullmatch(r"-1([.,]0*)?", fields[2]) else read_number(fields[2], "its end")
     if end is not None and end < start:
-        raise ValueError(f"ends at {end:g}, before its start at {start:g}; mend the times")
+        raise ValueError(f"ends at {end:g}, before its start at {start:g}; fix the times")
     return recordings[fields[0]], start, None if end is None else end - start
 
 
-def _emptied(uses: Iterator[tuple[str, int]]) -> set[str]:
-    """The keys of which no use is kept."""
-    kept: set[str] = set()
-    lost: set[str] = set()
-    for key, stays in uses:
-        (kept if stays else lost).add(key)
-    return lost - kept
+def _stays(uses: Iterator[tuple[str, int]]) -> dict[str, bool]:
+    """For each key, whether any use of it is kept."""
+    stays: dict[str, bool] = {}
+    for key, kept in uses:
+        stays[key] = bool(kept) or stays.get(key, False)
+    return stays
 
 
-def _without_words(gone: set[str], lines: IO[str]) -> Iterator[str]:
+def _keys_of(file: Path, tables: dict[re.Pattern[str], dict[str, bool]]) -> dict[str, bool] | None:
+    """The keys that a file's lines start with: by its usual name, or else by what most of the first hold."""
+    for pattern, keys in tables.items():
+        if pattern.fullmatch(file.name):
+            return keys
+    if file.suffix in _ARCHIVES or is_audio(file.name):
+        return None
+    starts = [line.split()[0] for line in first_lines(file) if line.strip()]
+    found = [(sum(start in keys for start in starts), keys) for keys in tables.values()]
+    count, keys = max(found, key=lambda each: each[0])
+    return keys if 2 * count > len(starts) else None
+
+
+def _without_words(stays: dict[str, bool], lines: IO[str]) -> Iterator[str]:
     for line in lines:
-        shorter = re.sub(r"(?<=\S)[ \t]+(\S+)", lambda word: "" if mended(word[1]) in gone else word[0], line)
+        shorter = re.sub(
+            r"(?<=\S)[ \t]+(\S+)", lambda word: word[0] if stays.get(word[1], True) else "", line
+        )
         if shorter == line or len(shorter.split()) > 1:
             yield shorter
+
+
+T = TypeVar("T")
+
+
+class Lookup(Generic[T]):
+    """Reads on until it meets the key, and remembers only what it had to pass."""
+
+    def __init__(self, pairs: Iterator[tuple[str, T]]) -> None:
+        self._pairs = pairs
+        self._passed: dict[str, T] = {}
+
+    def get(self, key: str) -> T | None:
+        if key in self._passed:
+            return self._passed[key]
+        for name, value in self._pairs:
+            if name == key:
+                return value
+            self._passed[name] = value
+        return None

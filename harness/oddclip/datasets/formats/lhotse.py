@@ -6,13 +6,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from oddclip.datasets.dataset import Entry, Hints
+from oddclip.datasets.columns import read_number
+from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach
 from oddclip.datasets.folders import list_top
 from oddclip.datasets.formats.json_rows import JsonRows
 from oddclip.datasets.lines import first_lines
-from oddclip.datasets.locator import Locator
 from oddclip.datasets.members import is_document, read_members
-from oddclip.datasets.numbers import read_number
 from oddclip.datasets.packed import command
 from oddclip.errors import UsageError
 
@@ -57,7 +56,7 @@ class Lhotse(JsonRows):
         elif row.get("recording"):
             recording, supervisions = row["recording"], row.get("supervisions") or []
         else:
-            return Entry(line, id=name, unchecked="is mixed, padded or only features, so no file holds it")
+            return Entry(line, id=name, unchecked=OutOfReach.MIXED)
         texts = [each["text"] for each in supervisions if each.get("text") is not None]
         speaker = supervisions[0].get("speaker") if supervisions else None
         entry = Entry(
@@ -79,20 +78,17 @@ class Lhotse(JsonRows):
             if not wanted or set(wanted) & set(source.get("channels", wanted))
         ]
         if not sources:
-            raise ValueError(f"uses channel {channel}, which its recording lacks; mend the channel")
+            raise ValueError(f"uses channel {channel}, which its recording lacks; fix the channel")
         kind, written, channels = sources[0]["type"], sources[0]["source"], sources[0].get("channels", [])
         if wanted and len(wanted) == 1 and len(channels) > 1:
             entry = entry._replace(channel=channels.index(wanted[0]))
         if recording.get("transforms") or len(sources) > 1:
-            reason = "is resampled, perturbed or joined as it is loaded, so no file holds it"
-            return entry._replace(path=str(written)[:500], unchecked=reason)
+            return entry._replace(path=str(written)[:500], unchecked=OutOfReach.TRANSFORMED)
         if kind == "command":
             packed, unchecked = command(written.rstrip(" |"), self.hints)
             return entry._replace(path=written, packed=packed, unchecked=unchecked)
         if kind != "file":
-            return entry._replace(
-                path=str(written)[:500], unchecked=f"has a source of type {kind}, not a file"
-            )
+            return entry._replace(path=str(written)[:500], unchecked=OutOfReach.NO_FILE)
         return entry._replace(path=locate(written))
 
 

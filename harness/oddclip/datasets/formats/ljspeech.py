@@ -5,12 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from oddclip.datasets.cells import split_line
-from oddclip.datasets.dataset import Entry, Hints
-from oddclip.datasets.formats.plain_folder import is_audio
-from oddclip.datasets.lines import first_lines, read_lines
-from oddclip.datasets.locator import Locator
-from oddclip.datasets.manifest import Manifest
+from oddclip.datasets.columns import split_line
+from oddclip.datasets.dataset import Entry, Hints, Locator, is_audio
+from oddclip.datasets.lines import Manifest, first_lines, read_lines
 
 _ROW = re.compile(r"[^|\t\0]*[^|\s][^|\t\0]*\|.*[^|\s]")
 

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from oddclip.datasets.columns import Rows, find_columns, require_columns
-from oddclip.datasets.dataset import Entry, Hints
-from oddclip.datasets.locator import Locator
-from oddclip.datasets.manifest import Manifest
+from oddclip.datasets.dataset import Entry, Hints, Locator
+from oddclip.datasets.lines import Manifest
 from oddclip.errors import UsageError
 from oddclip.files.writing import replacing
 
-FORM = "Hugging Face Parquet"
+FORMAT = "Hugging Face Parquet"
 
 
 @dataclass(frozen=True)
@@ -54,16 +53,27 @@ class Parquet(Manifest):
                     first += len(table)
 
 
-def recognise(path: Path, hints: Hints) -> Parquet | None:
+def is_parquet(path: Path) -> bool:
     with path.open("rb") as stream:
-        if stream.read(4) != b"PAR1":
-            return None
+        return stream.read(4) == b"PAR1"
+
+
+def raw_rows(path: Path) -> Iterator[str]:
+    """Each row with all that it holds, to compare files by."""
+    with _opened(path) as file:
+        for batch in file.iter_batches(64):
+            yield from map(repr, batch.to_pylist())
+
+
+def recognise(path: Path, hints: Hints) -> Parquet | None:
+    if not is_parquet(path):
+        return None
     with _opened(path) as file:
         require_columns(path, file.schema_arrow.names, hints)
         # LibriSpeech and Common Voice have `file` or `path` too, naming a file on the publisher's machine.
         if "audio" in file.schema_arrow.names and "audio" not in hints.columns:
             hints = Hints(hints.root, {**hints.columns, "audio": "audio"})
-    return Parquet(FORM, path, hints)
+    return Parquet(FORMAT, path, hints)
 
 
 def _rows(table: Any, audio: str) -> Iterator[tuple[dict[str, Any], bool]]:

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from oddclip.datasets.cells import split_line, split_rows
-from oddclip.datasets.columns import Rows, find_columns, plain, require_columns
-from oddclip.datasets.dataset import Entry, Hints
-from oddclip.datasets.lines import first_lines, read_lines
-from oddclip.datasets.locator import Locator
-from oddclip.datasets.manifest import Manifest
+from oddclip.datasets.columns import Rows, find_columns, plain, require_columns, split_line, split_rows
+from oddclip.datasets.dataset import Entry, Hints, Locator
+from oddclip.datasets.lines import Manifest, first_lines, read_lines
 
 _DELIMITERS = "\t;,|"
-_FORMS = (
+_FORMATS = (
     ({"wavfilename"}, "DeepSpeech CSV"),
     ({"path", "sentence"}, "Common Voice TSV"),
     ({"id", "wav"}, "SpeechBrain CSV"),
@@ -57,8 +54,8 @@ def recognise(path: Path, hints: Hints) -> Table | None:
         return None
     require_columns(path, best[2], hints)
     present = set(map(plain, best[2]))
-    form = next((form for marks, form in _FORMS if marks <= present), "table")
-    return Table(form, path, hints, *best, padded=f"{best[1]} " in first_lines(path)[best[0] - 1])
+    format = next((format for marks, format in _FORMATS if marks <= present), "table")
+    return Table(format, path, hints, *best, padded=f"{best[1]} " in first_lines(path)[best[0] - 1])
 
 
 def recognise_common_voice(folder: Path, hints: Hints) -> Table | None:
@@ -67,7 +64,7 @@ def recognise_common_voice(folder: Path, hints: Hints) -> Table | None:
 
 
 def refuse(path: Path, hints: Hints) -> None:
-    """Says what a table lacks, once no form has taken the file."""
+    """Says what a table lacks, once no format has taken the file."""
     headers = [names for _, _, names in _possible_headers(path) if "".join(names).isprintable()]
     if len(widest := max(headers[: 4 * len(_DELIMITERS)], key=len, default=())) > 1:
         require_columns(path, widest, hints)

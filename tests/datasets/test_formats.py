@@ -6,11 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sample_datasets as samples
-from oddclip.check.survey.audio import measure
 from oddclip.datasets import members
+from oddclip.datasets.audio import measure
+from oddclip.datasets.columns import read_number
+from oddclip.datasets.copies import guard_copy
 from oddclip.datasets.dataset import Hints
-from oddclip.datasets.numbers import read_number
-from oddclip.datasets.recognition import guard_copy, open_dataset
+from oddclip.datasets.recognition import open_dataset
 from oddclip.errors import UsageError
 from sample_datasets import CLIPS, FORMS, save
 
@@ -23,7 +24,7 @@ SAVED_AS = {
     "empty-rows": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
     "no-last-newline": lambda text: text.rstrip("\n").encode(),
 }
-every_form = pytest.mark.parametrize("make", FORMS, ids=lambda make: make.__name__)
+every_format = pytest.mark.parametrize("make", FORMS, ids=lambda make: make.__name__)
 
 
 def entries(path, **hints):
@@ -42,13 +43,13 @@ def resave(folder, how):
             file.write_bytes(gzip.compress(content) if zipped else content)
 
 
-@every_form
+@every_format
 @pytest.mark.parametrize("how", SAVED_AS)
 def test_each_form_is_read_and_written_however_it_was_saved(tmp_path, make, how):
     path = make(tmp_path / "in")
     resave(tmp_path, SAVED_AS[how])
     dataset = open_dataset(path, Hints())
-    assert (dataset.form, clips(path)) == (FORMS[make], sorted(CLIPS))
+    assert (dataset.format, clips(path)) == (FORMS[make], sorted(CLIPS))
     for entry in dataset.entries():
         stated = {None, measure(entry, False)[0] / (1 if entry.in_samples else 16000)}
         assert entry.duration in stated
@@ -75,7 +76,7 @@ def test_a_copy_of_everything_has_the_same_bytes(tmp_path, make, how):
     assert (tmp_path / "copy.x").read_bytes() == path.read_bytes()
 
 
-@every_form
+@every_format
 def test_it_never_writes_over_its_input(tmp_path, make):
     path = make(tmp_path / "in")
     (tmp_path / "link").symlink_to(path)

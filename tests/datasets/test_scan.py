@@ -1,7 +1,6 @@
 import io
 import os
 import struct
-import tempfile
 
 import numpy as np
 import pytest
@@ -9,11 +8,9 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddclip.check.survey.audio import measure
-from oddclip.check.survey.chunk import measure_chunk, pack
-from oddclip.check.survey.survey import take_survey
-from oddclip.check.survey.wav import read_plain_wav
+from oddclip.datasets.audio import measure, read_plain_wav
 from oddclip.datasets.dataset import Entry
+from oddclip.datasets.scan import measure_chunk, scan_entries
 
 NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, 48000)
 SUBTYPES = ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"]
@@ -110,7 +107,7 @@ def test_what_is_no_file_does_not_hold_it_up(tmp_path):
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.text("ab é語😀", max_size=6), min_size=1, max_size=5))
 def test_transcripts_are_counted_as_a_plain_loop_would(texts):
-    chunk = measure_chunk(pack([Entry(1, text=text, unchecked="x") for text in texts]), False)
+    chunk = measure_chunk([Entry(1, text=text, broken="x") for text in texts], False)
     counted = zip(
         *(chunk.columns[name] for name in ("characters", "repeats", "spaces", "bytes")), strict=True
     )
@@ -124,7 +121,6 @@ def test_transcripts_are_counted_as_a_plain_loop_would(texts):
 def test_parallel_readers_keep_the_order(tmp_path):
     (tmp_path / "a.wav").write_bytes(encoded(NOISE))
     entries = [Entry(n, str(tmp_path / "a.wav"), offset=0, duration=n, in_samples=True) for n in range(2500)]
-    with tempfile.TemporaryFile() as file:
-        survey = take_survey(entries, file, deep=False, jobs=2, advance=lambda _: None)
-        assert survey.samples.tolist() == list(range(2500))
-        assert survey.entries[2049] == entries[2049]
+    scan = scan_entries(entries, deep=False, jobs=2)
+    assert scan.samples.tolist() == list(range(2500))
+    assert scan.entries[2049] == entries[2049]

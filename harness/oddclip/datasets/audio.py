@@ -1,18 +1,99 @@
-"""Measures one clip: its header, and with --deep its samples."""
+"""What a clip's audio really is, whatever its manifest says: its header, and on request its samples."""
 
 import io
 import os
 import re
+import struct
 from functools import lru_cache
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
 
-from oddclip.check.survey.truncation import is_truncated
-from oddclip.check.survey.wav import Header, read_plain_wav
 from oddclip.datasets.dataset import Entry
 from oddclip.datasets.packed import Packed, unpack
+
+# Flaws that no step can get past.
+UNREADABLE = ("missing", "unreadable", "outside")
+# Flaws of audio that can be read. The step decides whether they matter.
+ODD = ("truncated", "miscounted", "silent", "nonfinite-samples")
+
+
+class Kind(NamedTuple):
+    """What clips must have in common to be expected to behave alike, length and transcript aside."""
+
+    rate: int = 0
+    channels: int = 0
+    encoding: str = ""
+    flaw: str = ""  # one of those above, or "broken-line", "unchecked" or "foreign" (beyond libsndfile)
+    detail: str = ""
+    text: str = "words"  # or "absent", "empty", "wordless"
+
+    @property
+    def sound(self) -> str:
+        channels = {1: "mono", 2: "stereo"}.get(self.channels, f"{self.channels} channels")
+        return f"{self.rate / 1000:g} kHz {channels}"
+
+
+Header = tuple[int, int, int, str]  # frames, rate, channels, encoding
+
+_START = struct.Struct("<4sI8sIHHIIHH")
+_CHUNK = struct.Struct("<4sI")
+_ENCODINGS = {
+    (1, 8): "WAV PCM_U8",
+    (1, 16): "WAV PCM_16",
+    (1, 24): "WAV PCM_24",
+    (1, 32): "WAV PCM_32",
+    (3, 32): "WAV FLOAT",
+    (3, 64): "WAV DOUBLE",
+}
+_HEAD_BYTES = 160
+
+
+def read_plain_wav(path: str) -> Header | None:
+    """None for anything unusual, which libsndfile must judge. Raises OSError if it cannot be opened."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would never open
+    try:
+        head = os.pread(descriptor, _HEAD_BYTES, 0)
+        size = os.lseek(descriptor, 0, os.SEEK_END)
+    finally:
+        os.close(descriptor)
+    if len(head) < 48:
+        return None
+    riff, riff_size, wave, format_size, tag, channels, rate, _, block, bits = _START.unpack_from(head)
+    encoding = _ENCODINGS.get((tag, bits))
+    if (
+        riff != b"RIFF"
+        or wave != b"WAVEfmt "
+        or riff_size != size - 8
+        or format_size not in (16, 18)
+        or encoding is None
+        or not 0 < channels <= 64
+        or not 0 < rate < 1 << 24
+        or block * 8 != channels * bits
+    ):
+        return None
+    at = 20 + format_size
+    while at + 12 <= len(head):
+        name, length = _CHUNK.unpack_from(head, at)
+        at += 8
+        if name == b"data":
+            # libsndfile refuses WavPack and Ogg in a WAV's clothing.
+            if length != size - at or length % block or head[at : at + 4] in (b"wvpk", b"OggS"):
+                return None
+            return length // block, rate, channels, encoding
+        if not _is_harmless(name, length, head[at : at + 12], channels):
+            return None
+        at += length
+    return None
+
+
+def _is_harmless(name: bytes, length: int, start: bytes, channels: int) -> bool:
+    """The chunks that libsndfile, SoX and FFmpeg put before the samples."""
+    if name == b"LIST":
+        return length > 12 and length % 2 == 0 and start == b"INFOISFT" + struct.pack("<I", length - 12)
+    return (name, length) in ((b"fact", 4), (b"PEAK", 8 + 8 * channels))
+
 
 # Samples, then the fields of a Kind up to its detail. A plain tuple, as there is one for every clip.
 Measured = tuple[int, int, int, str, str, str]
@@ -142,3 +223,47 @@ def _count(file: soundfile.SoundFile) -> int:
 
 def _reason(error: Exception) -> str:
     return str(getattr(error, "error_string", error)).rstrip(".")
+
+
+_SHORTFALL = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_STREAMED = 0x7F00_0000  # a program that writes to a pipe states a size near 2 or 4 GiB
+_LARGEST_OGG_PAGE = 65307
+
+
+def is_truncated(file: soundfile.SoundFile, raw: BinaryIO) -> bool:
+    """`raw` is a second stream over the same bytes."""
+    if file.format == "FLAC":
+        return not _reaches_its_end(file)
+    if file.format == "OGG":
+        return _lacks_last_page(raw)
+    if file.format == "MP3":
+        return _is_under_its_stated_size(raw)
+    found = _SHORTFALL.search(file.extra_info)
+    return found is not None and int(found[2]) < int(found[1]) < _STREAMED
+
+
+def _reaches_its_end(file: soundfile.SoundFile) -> bool:
+    if not 0 < file.frames < 1 << 62:
+        return True
+    try:
+        file.seek(file.frames - 1)
+        return len(file.read(1)) == 1
+    except soundfile.SoundFileError:
+        return False
+
+
+def _lacks_last_page(raw: BinaryIO) -> bool:
+    raw.seek(max(0, raw.seek(0, os.SEEK_END) - _LARGEST_OGG_PAGE))
+    tail = raw.read()
+    page = tail[max(0, tail.rfind(b"OggS\0")) :]
+    if len(page) < 27 or not page[5] & 4:  # the flag of a stream's last page
+        return True
+    return len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+
+
+def _is_under_its_stated_size(raw: BinaryIO) -> bool:
+    tag = raw.read(10)
+    skipped = 10 + sum(byte << 7 * place for place, byte in enumerate(tag[:5:-1])) if tag[:3] == b"ID3" else 0
+    raw.seek(skipped)
+    found = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f]....(....)", raw.read(64), re.DOTALL)
+    return found is not None and raw.seek(0, os.SEEK_END) - skipped < int.from_bytes(found[1], "big")

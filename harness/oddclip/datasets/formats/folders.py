@@ -1,0 +1,137 @@
+"""Folders of audio: with metadata, as Hugging Face's and LJSpeech's, or with a text file for each clip."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from oddclip.datasets.dataset import Dataset, Entry, Hints, is_audio
+from oddclip.datasets.folders import link_rest, list_top, new_folder, walk
+from oddclip.datasets.formats import json_rows, ljspeech, parquet, table
+from oddclip.datasets.lines import copy_without, read_lines
+from oddclip.errors import UsageError
+
+_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+
+@dataclass(frozen=True)
+class AudioFolder:
+    format: str
+    folder: Path
+    parts: tuple[Dataset, ...]
+
+    @property
+    def path(self) -> Path:
+        return self.parts[0].path if len(self.parts) == 1 else self.folder
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        return (self.folder,)
+
+    def entries(self) -> Iterator[Entry]:
+        for part in self.parts:
+            for entry in part.entries():
+                if entry.broken and len(self.parts) > 1:
+                    entry = entry._replace(path=str(part.path))
+                yield entry
+
+    def outputs(self, target: Path) -> tuple[Path, ...]:
+        return (target,)
+
+    def write(self, target: Path, keep: Sequence[int]) -> None:
+        # Hugging Face refuses a folder with audio that its metadata lacks, so the file goes with its row.
+        gone: set[str] = set()
+        used: set[str] = set()
+        first = 0
+        with new_folder(target) as draft:
+            for part in self.parts:
+                last = first
+                for last, entry in enumerate(part.entries(), first + 1):
+                    (used if keep[last - 1] else gone).add(os.path.normpath(entry.path))
+                part.write(draft / part.path.relative_to(self.folder), keep[first:last])
+                first = last
+            link_rest(self.folder, draft, gone - used)
+
+
+def recognise_described(folder: Path, hints: Hints) -> AudioFolder | None:
+    files = list_top(folder, 2, (*_METADATA, ".parquet"))
+    metadata = [file for file in files if file.name in _METADATA]
+    if not metadata:
+        shards = tuple(_part(file, hints) for file in files if file.suffix == ".parquet")
+        return AudioFolder(parquet.FORMAT, folder, shards) if shards else None
+    first = {file.parent: file for file in reversed(metadata)}
+    outermost = [file for parent, file in first.items() if first.keys().isdisjoint(parent.parents)]
+    parts = tuple(_part(file, hints) for file in sorted(outermost))
+    return AudioFolder(
+        "LJSpeech" if parts[0].format == "LJSpeech" else "Hugging Face audio folder", folder, parts
+    )
+
+
+def _part(file: Path, hints: Hints) -> Dataset:
+    for reader in (parquet, json_rows, table, ljspeech):
+        part: Dataset | None = reader.recognise_described(file, hints)
+        if part:
+            return part
+    table.refuse(file, hints)
+    raise UsageError(f"{file}: lists no clips; give it a header with file_name, and a row for each clip")
+
+
+_SIDECARS = (".normalized.txt", ".txt", ".lab")
+_LISTS = ".trans.txt"
+
+
+@dataclass(frozen=True)
+class PlainFolder:
+    path: Path
+    format: str = "folder of audio"
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    def entries(self) -> Iterator[Entry]:
+        top = len(os.path.join(os.path.abspath(self.path), ""))
+        for parent, files in walk(self.path):
+            notes = {name for name in files if name.endswith(_SIDECARS)}
+            listed = {
+                stem: text
+                for name in sorted(notes)
+                if name.endswith(_LISTS)
+                for _, stem, text in _listed(Path(parent, name))
+            }
+            prefix = os.path.join(parent, "")
+            for name in filter(is_audio, files):
+                stem = name.rpartition(".")[0]
+                text = listed.get(stem)
+                if notes and (
+                    sidecar := next((stem + end for end in _SIDECARS if stem + end in notes), None)
+                ):
+                    text = " ".join(line.strip() for _, line in read_lines(Path(parent, sidecar))).strip()
+                yield Entry(0, prefix + name, prefix[top:] + stem, text)
+
+    def outputs(self, target: Path) -> tuple[Path, ...]:
+        return (target,)
+
+    def write(self, target: Path, keep: Sequence[int]) -> None:
+        gone = {entry.path for entry, kept in zip(self.entries(), keep, strict=True) if not kept}
+        with new_folder(target) as draft:
+            for parent, files in walk(self.path):
+                clips = [
+                    (name.rpartition(".")[0], os.path.join(parent, name)) for name in files if is_audio(name)
+                ]
+                stems = {stem for stem, _ in clips} - {stem for stem, path in clips if path not in gone}
+                gone.update(os.path.join(parent, stem + end) for stem in stems for end in _SIDECARS)
+                for file in (Path(parent, name) for name in files if name.endswith(_LISTS)):
+                    lines = {number for number, stem, _ in _listed(file) if stem in stems}
+                    copy_without(file, draft / os.path.relpath(file, self.path), lines)
+            link_rest(self.path, draft, gone)
+
+
+def recognise_plain(folder: Path, hints: Hints) -> PlainFolder:
+    return PlainFolder(folder)
+
+
+def _listed(file: Path) -> Iterator[tuple[int, str, str]]:
+    for number, line in read_lines(file):
+        stem, text, *_ = *line.strip().split(None, 1), "", ""
+        yield number, stem, text
