@@ -20,10 +20,9 @@ from typing import Any
 import numpy as np
 import soundfile
 
+from oddclip import Session
 from oddclip.clips.clip import Recording
-from oddclip.released.adapters import Runner
-from oddclip.runner.settings import Settings
-from oddclip.toolkits.catalogue import Catalogue
+from oddclip.runner.running import Job
 
 RATE = 16000
 VOCABULARY = (
@@ -88,13 +87,13 @@ def recording(row: dict[str, Any]) -> Recording:
 
 def run_each(name: str, rows: list[dict[str, Any]], size: int) -> dict[str, str]:
     """The verdict of each clip that does not train and is not filtered, by its path."""
-    step = Catalogue.open(()).step(name)
     clips = [recording(row) for row in rows]
     failing = {}
-    with Runner(Settings()) as runner:
+    with Session() as session:
+        step = session.step(name)
         for done, clip in enumerate(clips, 1):
             batches = [clip] * size, [clip] + clips[:1] * max(1, size - 1)
-            alone, beside = (runner.run(step, batch).verdict.value for batch in batches)
+            alone, beside = (session.pool.run(Job(step, tuple(batch))).verdict.value for batch in batches)
             bad = [verdict for verdict in (alone, beside) if verdict not in ("trained", "filtered")]
             if bad and beside != "filtered":
                 failing[str(clip.path)] = bad[0]

@@ -2,16 +2,16 @@
 
 import csv
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
-
-import sample_datasets as samples
-from oddclip.check.pace import parse_budget
-from oddclip.errors import UsageError
 
 STEP = """
 import wave
@@ -108,6 +108,9 @@ def test_shards_are_merged(oddclip, tmp_path):
         (["train.json", "--report", "train.json"], "would change the input"),
         (["train.json", "--report", "a.json", "--write", "a.json"], "name another"),
         (["train.json", "--shard", "3/2"], "is no shard"),
+        (["train.json", "--budget", "1h30"], "--budget: '1h30' is no time"),
+        (["train.json", "--cases", "empty"], "unrecognized arguments: --cases"),
+        (["train.json", "--known", "known.toml"], "unrecognized arguments: --known"),
     ],
 )
 def test_wrong_usage(oddclip, tmp_path, arguments, complaint):
@@ -117,8 +120,42 @@ def test_wrong_usage(oddclip, tmp_path, arguments, complaint):
     assert (done.returncode, complaint in done.stderr, done.stderr.count("\n")) == (2, True, 1)
 
 
-def test_budgets():
-    assert [parse_budget(text) for text in ("90", "1.5s", "10 min", "1h30m")] == [90, 1.5, 600, 5400]
-    for text in ("", "soon", "-1", "1h30", "1.2.3"):
-        with pytest.raises(UsageError, match="--budget"):
-            parse_budget(text)
+def test_the_result_is_printed_although_the_copy_is_refused(oddclip, tmp_path):
+    samples.nemo(tmp_path)
+    oddclip("train.json", "--write", "clean.json")
+    (tmp_path / "audio").rename(tmp_path / "unmounted")
+    done = oddclip("train.json", "--write", "clean.json", "--json", "-n", "2")
+    assert (done.returncode, len(json.loads(done.stdout)["failing"])) == (2, 3)
+    assert "clean.json: was kept" in done.stderr
+
+
+def test_two_quick_interrupts_end_a_deep_scan_and_its_readers(tmp_path):
+    (tmp_path / "mine.py").write_text(STEP)
+    lines = [f"u{n} echo $PPID >> {tmp_path}/readers; sleep 60 |" for n in range(400)]
+    samples.save(tmp_path / "data" / "wav.scp", lines)
+    command = [sys.executable, "-m", "oddclip", "check", "mine.py:step", "data", "--deep", "-j", "2"]
+    with subprocess.Popen([*command, "--allow-commands"], cwd=tmp_path, start_new_session=True) as process:
+        try:
+            readers = tmp_path / "readers"
+            wait_until(lambda: readers.exists() and len(readers.read_text().split()) == 2)
+            for _ in range(2):
+                os.killpg(process.pid, signal.SIGINT)
+                time.sleep(0.02)
+            assert process.wait(20) in (130, -signal.SIGINT)
+        finally:
+            process.kill()
+    wait_until(lambda: not any(map(is_running, readers.read_text().split())))
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 40
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

@@ -9,22 +9,18 @@ from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 import soundfile
 
-import planted_dataset
-from oddclip.check.checking import Plan, checking
-from oddclip.check.report.findings import LISTS
-from oddclip.check.report.merge import merge_checks
-from oddclip.check.report.summary import exit_status
-from oddclip.check.report.text import render_check
+from oddclip import Session
 from oddclip.clips.clip import Recording, SyntheticClip
 from oddclip.clips.staging import stage_clips
-from oddclip.datasets.dataset import Hints
-from oddclip.datasets.recognition import open_dataset
 from oddclip.errors import HarnessError, UsageError
 from oddclip.judge.verdict import Verdict
+from oddclip.reports.check import CheckReport, merge_shards
+from oddclip.reports.check_text import check_text
 from oddclip.runner.result import Result
 from oddclip.toolkits.toolkit import Function, Step, Toolkit
 
@@ -59,12 +55,29 @@ def outcome_of(function, clips, options):
     return Result(Verdict.TRAINED, "") if math.isfinite(loss) else Result(Verdict.NONFINITE, "the loss")
 
 
-def check(run, manifest, **plan):
-    with checking(
-        STEP, run, open_dataset(manifest, Hints()), Plan(jobs=1, **plan), lambda _: None
-    ) as checked:
-        result = checked.result()
-        return json.loads(json.dumps(result | {name: list(result[name]) for name in LISTS}))
+class InProcessPool:
+    def __init__(self, run, size):
+        self._run, self.size = run, size
+
+    def run(self, job):
+        return self._run(job.clips)
+
+    def run_each(self, jobs, deadline=None):
+        return ((index, self.run(job)) for index, job in enumerate(jobs))
+
+
+def check(run, manifest, workers=1, **flags):
+    session = Session()
+    session.pool = InProcessPool(run, workers)
+    return json.loads("".join(session.check(STEP, manifest, jobs=1, **flags).json_pieces()))
+
+
+def typed(result):
+    return msgspec.convert(result, CheckReport)
+
+
+def merge_checks(shards, **flags):
+    return merge_shards([(Path(name), typed(result)) for name, result in shards], **flags).to_json()
 
 
 def ids(result, name="failing"):
@@ -92,6 +105,7 @@ def planted_result(planted, runs_of):
     return check(runs_of(planted_dataset.step), planted, deep=True)
 
 
+@pytest.mark.slow
 def test_it_names_exactly_the_clips_that_fail_in_at_most_1000_runs(planted, planted_result):
     expected = really_failing(planted)
     assert len(expected) > 300
@@ -101,8 +115,9 @@ def test_it_names_exactly_the_clips_that_fail_in_at_most_1000_runs(planted, plan
     assert {row["basis"] for row in planted_result["failing"]} == {"run", "inferred"}
 
 
+@pytest.mark.slow
 def test_a_tokenizer_that_no_count_of_characters_follows(planted, runs_of):
-    result = check(runs_of(planted_dataset.step, tokenizer="pieces"), planted, deep=True)
+    result = check(runs_of(planted_dataset.step, tokenizer="pieces"), planted, workers=3, deep=True)
     assert ids(result) == really_failing(planted, tokenizer="pieces")
     assert result["runs"] <= 1000
 
@@ -125,7 +140,7 @@ def test_the_remedies_state_the_exact_limits(planted_result):
     assert "set min_duration to 0.205 " in remedies
     assert "set max_duration to 4," in remedies
     assert "'7?é'" in remedies
-    assert "<- shortest that trains: 0.205 s" in render_check(planted_result)
+    assert "<- shortest that trains: 0.205 s" in check_text(typed(planted_result))
 
 
 def test_groups_and_histogram_add_up(planted_result):
@@ -146,7 +161,8 @@ def test_a_wrong_stated_duration_is_only_a_warning(planted_result):
 def test_shards_merge_into_the_whole(tmp_path, runs_of):
     manifest = planted_dataset.plant(tmp_path, 150)
     shards = [
-        (f"{n}.json", check(runs_of(planted_dataset.step), manifest, deep=True, shard=(n, 2))) for n in (2, 1)
+        (f"{n}.json", check(runs_of(planted_dataset.step), manifest, deep=True, shard=f"{n}/2"))
+        for n in (2, 1)
     ]
     merged = merge_checks(shards)
     assert (merged["total"], ids(merged)) == (150, really_failing(manifest))
@@ -156,7 +172,6 @@ def test_shards_merge_into_the_whole(tmp_path, runs_of):
         (shards[:1], "shard 1/2 is missing"),
         (shards + shards[:1], "name each shard once"),
         ([shards[0], ("x", shards[1][1] | {"step": "other"})], "x: differs from 2.json in its step"),
-        ([("x", {"kind": "check"})], "x: not all as"),
     ]:
         with pytest.raises(UsageError, match=complaint):
             merge_checks(files)
@@ -211,7 +226,7 @@ def test_a_step_that_needs_two_clips_is_given_two(tmp_path, runs_of):
 def test_clips_that_the_toolkit_filters_are_warnings(tmp_path, runs_of):
     step = failing_if(lambda clip, _: clip.samples < 1000, Verdict.FILTERED)
     result = check(runs_of(step), write_lengths(tmp_path, LENGTHS))
-    assert (len(result["warnings"]), result["failing"], exit_status(result)) == (9, [], 0)
+    assert (len(result["warnings"]), result["failing"], typed(result).exit_status) == (9, [], 0)
 
 
 def test_a_filtered_clip_does_not_fail_for_the_empty_batch_that_it_leaves(tmp_path, runs_of):
@@ -226,7 +241,7 @@ def test_a_filtered_clip_does_not_fail_for_the_empty_batch_that_it_leaves(tmp_pa
 def test_a_clip_on_which_the_step_itself_breaks_is_undecided(tmp_path, runs_of):
     step = failing_if(lambda clip, _: clip.samples < 1000, Verdict.ERROR)
     result = check(runs_of(step), write_lengths(tmp_path, LENGTHS))
-    assert (len(result["undecided"]), result["failing"], exit_status(result)) == (9, [], 3)
+    assert (len(result["undecided"]), result["failing"], typed(result).exit_status) == (9, [], 3)
 
 
 def test_a_vocabulary_in_the_wrong_case_fails_every_clip_for_its_characters(tmp_path, runs_of):
@@ -247,7 +262,7 @@ def test_many_different_broken_lines_make_few_groups_and_keep_their_reasons(tmp_
     broken = "".join(f'\n{{"audio_filepath": "all.wav", "duration": "x{n}"}}' for n in range(30))
     manifest.write_text(manifest.read_text() + broken)
     result = check(runs_of(lambda _: 1.0), manifest)
-    assert (result["total"], len(result["groups"]), exit_status(result)) == (1, 9, 1)
+    assert (result["total"], len(result["groups"]), typed(result).exit_status) == (1, 9, 1)
     assert result["warnings"][-1]["reason"].startswith("line 31 duration is 'x29'")
 
 
@@ -313,7 +328,7 @@ def test_what_a_budget_leaves_is_undecided_and_never_wrong(few, runs_of, monkeyp
     result = check(a_second_for_each, few, deep=True, budget=budget)
     assert result["runs"] <= budget + 3
     assert ids(result) <= really_failing(few) <= ids(result) | ids(result, "undecided")
-    assert budget > 120 or "UNDECIDED" in render_check(result).splitlines()[-1]
+    assert budget > 120 or "UNDECIDED" in check_text(typed(result)).splitlines()[-1]
 
 
 def test_it_runs_the_real_clips_and_only_sharpens_with_synthetic_ones(tmp_path, runs_of):

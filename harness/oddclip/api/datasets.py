@@ -1,7 +1,213 @@
-"""A session's check, and merging its shards."""
+"""A session's check of a dataset, and merging its shards."""
 
-from oddclip.api.base import BaseSession
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import astuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from oddclip.api.base import BaseSession, StepName
+from oddclip.errors import UsageError, located
+from oddclip.files.paths import at_home
+from oddclip.files.writing import check_outputs, write_text
+from oddclip.progress import log
+from oddclip.runner.selection import Shard
+from oddclip.units import counted, describe_seconds, parse_count, parse_time
+
+if TYPE_CHECKING:
+    from oddclip.datasets.dataset import Dataset, Share
+    from oddclip.reports.check import CheckReport
+    from oddclip.search.check.findings import Findings
+    from oddclip.search.check.prober import Prober
+    from oddclip.toolkits.toolkit import Step
+
+PathName = str | os.PathLike[str]
+# Beside the options, the release and the device, these can change a verdict.
+_DECIDING_SETTINGS = ("seed", "alphabet", "strict", "timeout", "memory", "isolation", "runtime", "image")
 
 
 class DatasetChecks(BaseSession):
-    pass
+    """The part of `Session` that works on real datasets."""
+
+    def check(
+        self,
+        step: StepName,
+        dataset: PathName,
+        *,
+        write: PathName | None = None,
+        report: PathName | None = None,
+        html: PathName | None = None,
+        deep: bool = False,
+        budget: str | float = "1h",
+        shard: str | None = None,
+        root: PathName | None = None,
+        allow_commands: bool = False,
+        jobs: str | int | None = None,
+        audio_column: str | None = None,
+        text_column: str | None = None,
+        duration_column: str | None = None,
+        id_column: str | None = None,
+        speaker_column: str | None = None,
+    ) -> CheckReport:
+        """Names the clips of a manifest or folder that will fail, by running the step on few of them.
+
+        `write` gets the dataset without them, `report` every finding as JSON or CSV, and `html` a page.
+        A file that may not be replaced is refused before the work. If one cannot be written after it, the
+        others are, and the UsageError has the result as its `report`. A broken step raises HarnessError.
+        """
+        from oddclip.datasets.audio import UNREADABLE
+        from oddclip.datasets.copies import write_copy
+        from oddclip.datasets.dataset import Hints, Share
+        from oddclip.datasets.recognition import open_dataset
+        from oddclip.reports.check_summary import summarise
+
+        start = time.monotonic()
+        with located("--budget"):
+            seconds = parse_time(budget)
+        with located("--jobs"):
+            readers = min(8, len(os.sched_getaffinity(0))) if jobs is None else parse_count(jobs, 1, 256)
+        part = astuple(Shard.parse(shard)) if shard else None
+        named = {"audio": audio_column, "text": text_column, "duration": duration_column}
+        named |= {"id": id_column, "speaker": speaker_column}
+        columns = {role: name for role, name in named.items() if name}
+        found = self.step(step)
+        opened = open_dataset(self._near(dataset), Hints(self._near_or_none(root), columns, allow_commands))
+        copy, listing, page = map(self._near_or_none, (write, report, html))
+        self._guard_outputs(opened, copy, {"--report": listing, "--html": page})
+
+        share = Share(opened, part)
+        prober, findings = self._probe(found, opened, share, deep=deep, jobs=readers, seconds=seconds)
+        deciding = {name: getattr(self.settings, name) for name in _DECIDING_SETTINGS}
+        result, keep = summarise(
+            prober,
+            findings,
+            dataset=str(opened.path),
+            form=opened.format,
+            shard=part,
+            entries=share.seen,
+            fingerprint=share.fingerprint,
+            settings=deciding | {"columns": columns, "allow_commands": allow_commands},
+            seconds=round(time.monotonic() - start, 3),
+        )
+        result.notes += _encoding_notes(opened)
+
+        def save_copy(target: Path) -> None:
+            unreadable = int(prober.scan.where(lambda kind: kind.flaw in UNREADABLE).sum())
+            write_copy(
+                opened, target, share.spread(keep.tobytes()), unreadable=unreadable, force=self.settings.force
+            )
+            result.written = str(target)
+            if not target.is_dir() and target.resolve().parent != opened.path.resolve().parent:
+                result.notes.append("The copy is in another folder, and its paths are as they were.")
+
+        return _saved(result, listing, page, (copy, save_copy))
+
+    def merge_checks(
+        self,
+        *files: PathName,
+        partial: bool = False,
+        results: PathName | None = None,
+        html: PathName | None = None,
+    ) -> CheckReport:
+        """Joins the JSON of a check's shards, and writes `results` and `html` as `check` writes its files.
+
+        Shards of another dataset, step or settings are refused, and so is a missing one unless `partial`.
+        """
+        from oddclip.reports.check import merge_shards, read_check
+
+        if not files:
+            raise UsageError("give at least one file that `check --report` wrote")
+        paths = list(map(self._near, files))
+        listing, page = map(self._near_or_none, (results, html))
+        check_outputs({"--results": listing, "--html": page}, paths, force=self.settings.force)
+        merged = merge_shards([(path, read_check(path)) for path in paths], partial=partial)
+        return _saved(merged, listing, page)
+
+    def _near(self, name: PathName) -> Path:
+        """From the session's folder, and spelt as it was given where that is the current one."""
+        path = at_home(os.fspath(name))
+        return path if self.settings.base == Path.cwd() else self.settings.base / path
+
+    def _near_or_none(self, name: PathName | None) -> Path | None:
+        return self._near(name) if name else None
+
+    def _guard_outputs(self, dataset: Dataset, copy: Path | None, reports: Mapping[str, Path | None]) -> None:
+        from oddclip.datasets.copies import guard_copy, guard_inputs
+
+        if copy:
+            guard_copy(dataset, copy, force=self.settings.force)
+        for path in filter(None, reports.values()):
+            guard_inputs(dataset, [path])
+            if copy and any(path.resolve().is_relative_to(each.resolve()) for each in dataset.outputs(copy)):
+                raise UsageError(f"{path}: is where --write puts the copy; name another")
+        check_outputs(reports, [self.settings.known], force=self.settings.force)
+
+    def _probe(
+        self, step: Step, dataset: Dataset, share: Share, *, deep: bool, jobs: int, seconds: float
+    ) -> tuple[Prober, Findings]:
+        import tempfile
+
+        from oddclip.datasets.scan import scan_entries
+        from oddclip.search.check.prediction import expected_runs, predict
+        from oddclip.search.check.prober import Prober, calibrate
+        from oddclip.search.core import Search
+
+        calibration = calibrate(step, self.pool)  # first: a broken step shows before an hour of reading
+        log.info("%s %s (%s)", "decoding" if deep else "reading the headers of", dataset.path, dataset.format)
+        scan = scan_entries(share, deep=deep, jobs=jobs)
+        times = [calibration.seconds, *(runs * calibration.seconds for runs in expected_runs(scan)), seconds]
+        log.info(
+            "read %s; a run takes %s, so expect %s to %s, more if many clips are near a limit "
+            "(--budget is %s)",
+            counted(len(scan), "clip"),
+            *map(describe_seconds, times),
+        )
+        search = Search(self.pool, "checking", patient=True)
+        search.allow(seconds)
+        with tempfile.TemporaryDirectory(prefix="oddclip-check-") as scratch:
+            prober = Prober(search, scan, calibration, Path(scratch))
+            return prober, predict(prober, reads_text="text" not in step.ignores, seed=self.settings.seed)
+
+
+def _saved(
+    result: CheckReport,
+    listing: Path | None,
+    page: Path | None,
+    *first: tuple[Path | None, Callable[[Path], Any]],
+) -> CheckReport:
+    """Writes each file that it can, so that one failure costs no other."""
+    from oddclip.reports.check import UnwrittenError
+    from oddclip.reports.check_text import check_page
+
+    problems = []
+    for path, save in (
+        *first,
+        (page, lambda path: write_text(path, check_page(result))),
+        (listing, result.save),
+    ):
+        try:
+            if path:
+                save(path)
+        except UsageError as error:
+            problems.append(str(error))
+        except OSError as error:
+            problems.append(f"{path}: cannot write it ({error.strerror}); name a writable place")
+    if problems:
+        raise UnwrittenError(". ".join(problems), result)
+    return result
+
+
+def _encoding_notes(dataset: Dataset) -> list[str]:
+    """A code page is only a guess, which the user should see."""
+    from oddclip.datasets.lines import encoding_of
+
+    files = filter(Path.is_file, dict.fromkeys([dataset.path, *dataset.inputs, dataset.inputs[0] / "text"]))
+    codecs = {file: encoding_of(file) for file in files if file.suffix != ".parquet"}
+    return [
+        f"{file} is not all UTF-8, and was read as {codec}; if that is wrong, save it as UTF-8."
+        for file, codec in codecs.items()
+        if not codec.startswith("utf")
+    ]

@@ -32,7 +32,7 @@ def guard_inputs(dataset: Dataset, outputs: Iterable[Path]) -> None:
 
 
 def guard_copy(dataset: Dataset, target: Path, *, force: bool = False) -> None:
-    """Raises UsageError unless `target` is new, empty, or an earlier copy: one whose rows are all the input's.
+    """Raises UsageError unless `target` is new, empty, or an earlier copy: all its rows are the input's.
 
     With `force` it may be anything but the input, audio, or a folder that holds either.
     """
@@ -53,7 +53,7 @@ def guard_copy(dataset: Dataset, target: Path, *, force: bool = False) -> None:
     for copy, source in pairs:
         if not force and os.path.lexists(copy) and not _comes_from(copy, source):
             raise UsageError(
-                f"{copy}: exists, and is no earlier copy of {source}; give --write another name, or add --force"
+                f"{copy}: exists, and is no earlier copy of {source}; name a new place, or add --force"
             )
 
 

@@ -1,13 +1,17 @@
 """What every format of dataset must do, the entries that it gives, and where their audio is."""
 
+import hashlib
 import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+
+from oddclip.errors import UsageError
 
 _SUFFIXES = "wav wave flac mp3 ogg oga opus sph aif aiff aifc au caf w64 rf64 m4a aac webm wma amr"
 _AUDIO = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
@@ -126,3 +130,41 @@ def _as_on_disk(path: str) -> str:
             return spelling
     spellings = (unicodedata.normalize(format, slashed) for format in ("NFC", "NFD"))
     return next(filter(os.path.exists, spellings), slashed)
+
+
+class Share:
+    """A shard's entries: every Nth, so that each shard sees every part of a sorted dataset.
+
+    Once they are read, `seen` counts all entries, and `fingerprint` is the same for shards of one dataset,
+    wherever it is mounted.
+    """
+
+    def __init__(self, dataset: Dataset, shard: tuple[int, int] | None) -> None:
+        self.seen = 0
+        self._shard = shard or (1, 1)
+        self._digest = hashlib.sha256() if shard else None
+        entries = dataset.entries()
+        if (first := next(entries, None)) is None:
+            raise UsageError(f"{dataset.path}: holds no clips, as {dataset.format}; name a manifest or audio")
+        self._entries = chain([first], entries)
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self._digest.hexdigest()[:16] if self._digest else None
+
+    def __iter__(self) -> Iterator[Entry]:
+        number, count = self._shard
+        for entry in self._entries:
+            self.seen += 1
+            if self._digest:
+                stated = entry.path.rpartition("/")[2], entry.id, entry.text, entry.duration, entry.offset
+                self._digest.update(ascii(stated).encode())
+            if (self.seen - number) % count == 0:
+                yield entry
+
+    def spread(self, keep: bytes) -> bytes:
+        """From a byte for each of the shard's entries, one for each of the dataset's: 0 for the others."""
+        number, count = self._shard
+        spread = bytearray(self.seen)
+        spread[number - 1 :: count] = keep
+        return bytes(spread)

@@ -3,9 +3,7 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
 from functools import cache
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -66,18 +64,3 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(badge=badge, MARKS=MARKS, counted=counted, describe_seconds=describe_seconds)
     environment.filters["thousands"] = "{:,}".format
     return environment
-
-
-# Only for check_page.py and sweep_page.py, which put their HTML together by hand.
-def text(value: object) -> str:
-    return escape(str(value))
-
-
-def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = ["".join(f"<th>{text(head)}</th>" for head in heads)]
-    lines += ["".join(f"<td>{cell}</td>" for cell in row) for row in rows]
-    return f'<table class="list"><tr>{"</tr><tr>".join(lines)}</tr></table>'
-
-
-def page(title: str, subtitle: str, body: str) -> str:
-    return render("frame.html", title=title, subtitle=subtitle, body=Markup(body))

@@ -1,4 +1,4 @@
-"""Name the clips of a real data set that will fail, by running the real step on few of them.
+"""Name the clips of a real dataset that will fail, by running the real step on few of them.
 
   oddclip check nemo/ctc train.json
   oddclip check transformers/wav2vec2-ctc data/train -o model=my-model --write data/clean
@@ -8,16 +8,20 @@ Kaldi data directory, a Hugging Face audio folder or Parquet file, or a folder o
 Exit status: 1 if a clip fails or a line is broken, so it can guard a training script.
 """
 
+from __future__ import annotations
+
 import argparse
 import sys
-from dataclasses import astuple
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from oddclip.cli.output import progress
-from oddclip.cli.shared import add_shared_flags, settings_from
-from oddclip.errors import UsageError
+from oddclip.cli.shared import add_shared_flags, session_from
 
+if TYPE_CHECKING:
+    from oddclip.reports.check import CheckReport
+
+_FLAGS = ("write", "report", "html", "deep", "budget", "shard", "root", "allow_commands", "jobs")
 _ROLES = ("audio", "text", "duration", "id", "speaker")
 
 
@@ -25,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("step", metavar="STEP", help="toolkit/step or file.py:function")
     add("dataset", metavar="DATASET", type=Path, help="a manifest or a folder")
-    add("--write", metavar="PATH", type=Path, help="write the data set without the failing clips")
+    add("--write", metavar="PATH", type=Path, help="write the dataset without the failing clips")
     add("--report", metavar="FILE", type=Path, help="write the full list: CSV if it ends in .csv, else JSON")
     add("--html", metavar="PATH", type=Path, help="write the findings as one self-contained page")
     add("--deep", action="store_true", help="decode every clip too: finds silence, NaN and wrong lengths")
@@ -35,55 +39,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--root", metavar="FOLDER", type=Path, help="where relative paths start (the manifest's folder)")
     add("--allow-commands", action="store_true", help="run the commands in wav.scp or a lhotse manifest")
-    add("-j", "--jobs", metavar="N", type=int, help="processes that read audio (one for each core, up to 8)")
+    add("-j", "--jobs", metavar="N", help="processes that read audio (one for each core, up to 8)")
     for role in _ROLES:
         add(f"--{role}-column", metavar="NAME", help=f"the {role} column, if its name is not a usual one")
-    add_shared_flags(parser, "strict", "known", "cases", "force")
+    add_shared_flags(parser, "strict", "workers", "force")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from oddclip.check.checking import Plan, checking
-    from oddclip.check.pace import parse_budget
-    from oddclip.check.report.listing import json_pieces, save_listing
-    from oddclip.check.report.summary import exit_status
-    from oddclip.check.report.text import render_check
-    from oddclip.datasets.dataset import Hints
-    from oddclip.datasets.recognition import guard_copy, guard_inputs, open_dataset
-    from oddclip.files.writing import check_outputs, write_text
-    from oddclip.released.adapters import Runner
-    from oddclip.reports.check_page import check_page
-    from oddclip.runner.selection import Shard
-    from oddclip.toolkits.catalogue import Catalogue
+    flags = {name: getattr(arguments, name) for name in (*_FLAGS, *(f"{role}_column" for role in _ROLES))}
+    with session_from(arguments) as session:
+        return show_check(lambda: session.check(arguments.step, arguments.dataset, **flags), arguments.json)
 
-    settings = settings_from(arguments)
-    if arguments.jobs is not None and not 1 <= arguments.jobs <= 256:
-        raise UsageError(f"--jobs {arguments.jobs}: is out of range; give 1 to 256")
-    budget = parse_budget(arguments.budget)
-    shard = astuple(Shard.parse(arguments.shard)) if arguments.shard else None
-    plan = Plan(arguments.deep, budget, shard, arguments.jobs, settings.seed)
-    step = Catalogue.open(settings.toolkit_folders).step(arguments.step)
-    columns = {role: name for role in _ROLES if (name := getattr(arguments, f"{role}_column"))}
-    dataset = open_dataset(arguments.dataset, Hints(arguments.root, columns, arguments.allow_commands))
-    if arguments.write:
-        guard_copy(dataset, arguments.write)
-    for path in filter(None, (arguments.report, arguments.html)):
-        guard_inputs(dataset, [path])
-        copies = dataset.outputs(arguments.write) if arguments.write else ()
-        if path.resolve() in map(Path.resolve, copies):
-            raise UsageError(f"{path}: is where --write puts the copy; name another")
-    check_outputs({"--report": arguments.report, "--html": arguments.html}, [settings.known])
-    with (
-        Runner(settings, progress) as runner,
-        checking(step, partial(runner.run, step), dataset, plan, progress) as checked,
-    ):
-        if arguments.write:
-            checked.write_copy(dataset, arguments.write)
-        if arguments.report:
-            save_listing(arguments.report, checked.result())
-        if arguments.html:
-            write_text(arguments.html, check_page(checked.summary))
-        if arguments.json:
-            sys.stdout.writelines(json_pieces(checked.result()))
-        else:
-            print(render_check(checked.summary))
-        return exit_status(checked.summary)
+
+def show_check(check: Callable[[], CheckReport], as_json: bool) -> int:
+    """Prints the report that `check` gives, even if one of its files fails, and returns the exit status."""
+    from oddclip.reports.check import UnwrittenError
+    from oddclip.reports.check_text import check_text
+
+    unwritten = None
+    try:
+        report = check()
+    except UnwrittenError as error:
+        report, unwritten = error.report, error
+    sys.stdout.writelines(report.json_pieces() if as_json else [check_text(report), "\n"])
+    if unwritten:
+        sys.stdout.flush()
+        print(f"oddclip: {unwritten}", file=sys.stderr)
+    return (unwritten or report).exit_status

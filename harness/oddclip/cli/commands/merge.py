@@ -11,8 +11,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from oddclip.cli.commands.check import show_check
 from oddclip.cli.shared import add_flags, add_shared_flags, session_from
 from oddclip.errors import OddclipError, UsageError
 from oddclip.reports.documents import read_object
@@ -35,9 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     outputs = {flag.field: getattr(arguments, flag.field) for flag in OUTPUT_FLAGS}
     with inert_errors(arguments):
-        files = {path: read_object(path) for path in arguments.files}
-        if any(values.get("kind") == "check" for values in files.values()):
-            return _merge_checks(arguments, files)
+        if any(read_object(path).get("kind") == "check" for path in arguments.files):
+            return _merge_checks(arguments)
         merged = session_from(arguments).merge(*arguments.files, partial=arguments.partial, **outputs)
     lines = summarize(merged.results) + merged.notes
     if arguments.github:
@@ -67,30 +66,10 @@ def inert_errors(arguments: argparse.Namespace) -> Iterator[None]:
         raise
 
 
-def _merge_checks(arguments: argparse.Namespace, files: dict[Path, dict[str, Any]]) -> int:
-    from oddclip.check.report import listing, merge, summary, text
-    from oddclip.files.writing import check_outputs, write_text
-    from oddclip.reports.check_page import check_page
-
+def _merge_checks(arguments: argparse.Namespace) -> int:
     if arguments.github or arguments.against:
         raise UsageError(
             "--github and --against are for the results of `run`, not of `check`; leave them out"
         )
-    outputs = {f"--{name}": Path(path) for name in ("results", "html") if (path := getattr(arguments, name))}
-    check_outputs(outputs, files, force=arguments.force)
-    named = [(str(path), values) for path, values in files.items()]
-    merged = merge.merge_checks(named, partial=arguments.partial)
-    try:  # before anything is written, since only showing a result reads all of it
-        page, shown = check_page(merged), text.render_check(merged)
-        status = summary.exit_status(merged)
-    except merge.WRONG_SHAPE as error:
-        raise merge.not_as_written(named, error) from error
-    if arguments.results:
-        listing.save_listing(Path(arguments.results), merged)
-    if arguments.html:
-        write_text(Path(arguments.html), page)
-    if arguments.json:
-        sys.stdout.writelines(listing.json_pieces(merged))
-    else:
-        print(shown)
-    return status
+    flags = {name: getattr(arguments, name) for name in ("partial", "results", "html")}
+    return show_check(lambda: session_from(arguments).merge_checks(*arguments.files, **flags), arguments.json)

@@ -69,7 +69,7 @@ def recognise_described(folder: Path, hints: Hints) -> AudioFolder | None:
 
 def _part(file: Path, hints: Hints) -> Dataset:
     for reader in (parquet, json_rows, table, ljspeech):
-        part: Dataset | None = reader.recognise_described(file, hints)
+        part: Dataset | None = reader.recognise(file, hints)
         if part:
             return part
     table.refuse(file, hints)

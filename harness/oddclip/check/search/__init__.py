@@ -1,1 +1,0 @@
-"""Finds the clips that fail by running few of them. Each module looks for one kind of cause."""

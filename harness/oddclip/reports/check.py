@@ -1,0 +1,283 @@
+"""The document of a dataset's check: written as JSON or CSV row by row, and merged from shards."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from oddclip.errors import UsageError
+from oddclip.files.writing import replacing
+from oddclip.judge.verdict import Verdict
+from oddclip.reports.check_causes import remedy_at
+from oddclip.reports.documents import as_document, read_object
+from oddclip.search.check.findings import ListName
+
+LISTS: tuple[ListName, ...] = get_args(ListName)
+EXAMPLES = 3
+_COLUMNS = ("id", "path", "line", "verdict", "cause", "basis", "batch", "seconds", "reason")
+_SAME = ("step", "options", "release", "device", "form", "deep", "entries")
+
+
+class ListedClip(Struct, frozen=True):
+    """A clip that fails, is undecided or unchecked, or has a warning."""
+
+    id: str
+    path: str
+    line: int | None
+    verdict: Verdict | None
+    reason: str
+    cause: str
+    basis: str | None  # "run", "inferred" or "read"
+    batch: str | None  # "alone" or "beside"
+    seconds: float | None
+    reason_code: str | None = None
+
+
+class ClipGroup(Struct, frozen=True):
+    """The clips of one list that share a cause and a verdict. `run` of them were run."""
+
+    list: ListName
+    cause: str
+    subject: str
+    title: str
+    verdict: Verdict | None
+    batch: str | None  # "alone" or "beside"
+    signature: str | None
+    message: str | None
+    count: int
+    run: int
+    hours: float
+    examples: Sequence[ListedClip]
+    remedy: str
+
+
+class SafeValue(Struct, frozen=True):
+    """A limit: clips up to `value` trained. For the cause "characters", those with which none did."""
+
+    cause: str
+    subject: str
+    value: float | str
+    unit: str
+    samples: int | None = None
+    exact: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.value, str) != (self.cause == "characters"):
+            raise ValueError("the value does not suit the cause")
+
+
+class DurationBin(Struct, frozen=True, rename={"from_": "from"}):
+    """The clips from `from_` seconds up to `to`."""
+
+    from_: float
+    to: float | None
+    clips: int
+    failing: int
+
+
+class ClipCounts(Struct, frozen=True):
+    """The clips in each list. Broken lines are among the warnings too."""
+
+    failing: int
+    undecided: int
+    unchecked: int
+    warnings: int
+    broken_lines: int
+
+
+class CheckReport(Struct, kw_only=True):
+    """What `check` found. Its four lists of clips are read on demand, as they can hold millions."""
+
+    format: int
+    kind: Literal["check"]
+    step: str
+    options: dict[str, Any]
+    release: str | None
+    device: str | None
+    dataset: str
+    form: str
+    deep: bool
+    shard: tuple[int, int] | None
+    entries: int  # of the whole dataset, broken lines included
+    smallest_batch: int
+    total: int
+    counts: ClipCounts
+    hours: float
+    hours_lost: float
+    runs: int
+    clips_run: int
+    groups: list[ClipGroup]
+    limits: list[SafeValue]
+    histogram: list[DurationBin]
+    notes: list[str]
+    written: str | None
+    seconds: float
+    fingerprint: str | None = None  # of the whole dataset, in a shard
+    settings: dict[str, Any] | None = None  # those that change verdicts
+    failing: Sequence[ListedClip]
+    undecided: Sequence[ListedClip]
+    unchecked: Sequence[ListedClip]
+    warnings: Sequence[ListedClip]
+
+    @property
+    def exit_status(self) -> int:
+        """1 if a clip fails or a line is broken, 3 if the step broke, 2 if every clip is unchecked."""
+        if self.counts.failing or self.counts.broken_lines:
+            return 1
+        if any(group.verdict == Verdict.ERROR for group in self.groups):
+            return 3
+        return 2 if self.counts.unchecked == self.total > 0 else 0
+
+    def to_json(self) -> dict[str, Any]:
+        """What --json prints. This holds every list in memory; `json_pieces` does not."""
+        lists = {name: msgspec.to_builtins(list(getattr(self, name))) for name in LISTS}
+        return self._summary() | lists
+
+    def json_pieces(self) -> Iterator[str]:
+        """The text of --json, with a clip on each line."""
+        yield json.dumps(self._summary(), indent=2, allow_nan=False).removesuffix("\n}")
+        for name in LISTS:
+            yield f',\n  "{name}": ['
+            comma = ""
+            for clip in getattr(self, name):
+                yield f"{comma}\n    {json.dumps(asdict(clip))}"
+                comma = ","
+            yield "\n  ]" if comma else "]"
+        yield "\n}\n"
+
+    def save(self, path: Path) -> None:
+        """Writes CSV if the name ends in .csv, and else JSON."""
+        with replacing(path) as stream:
+            text = io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="")
+            if path.suffix.lower() == ".csv":
+                writer = csv.writer(text)
+                writer.writerow(("list", *_COLUMNS))
+                for name in LISTS:
+                    for clip in getattr(self, name):
+                        writer.writerow((name, *(_inert(getattr(clip, key)) for key in _COLUMNS)))
+            else:
+                text.writelines(self.json_pieces())
+            text.detach()
+
+    def _summary(self) -> dict[str, Any]:
+        values = msgspec.to_builtins({key: value for key, value in asdict(self).items() if key not in LISTS})
+        return dict(values, shard=self.shard and list(self.shard))
+
+
+class UnwrittenError(UsageError):
+    """The check ended, and one of its files could not be written. `report` is its result."""
+
+    def __init__(self, message: str, report: CheckReport) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run a cell that starts as a formula does."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def join_groups(groups: Iterable[ClipGroup], limits: Sequence[SafeValue]) -> list[ClipGroup]:
+    """One group for each cause and verdict, the worst first, with its limit in its remedy."""
+    remedies = {(each.cause, each.subject): remedy_at(each.cause, each.value, each.unit) for each in limits}
+    joined: dict[object, ClipGroup] = {}
+    for group in sorted(groups, key=lambda group: -group.count):
+        # A message that quotes the character gives each one a signature of its own.
+        signature = None if group.cause == "characters" else group.signature
+        key = group.list, group.cause, group.subject, group.verdict, group.batch, signature
+        if whole := joined.get(key):
+            sums = {name: getattr(whole, name) + getattr(group, name) for name in ("count", "run", "hours")}
+            joined[key] = replace(whole, examples=[*whole.examples, *group.examples][:EXAMPLES], **sums)
+        elif group.list == "warnings":
+            joined[key] = group
+        else:
+            joined[key] = replace(group, remedy=remedies.get((group.cause, group.subject), group.remedy))
+    return sorted(joined.values(), key=lambda group: (LISTS.index(group.list), -group.count))
+
+
+def read_check(path: Path) -> CheckReport:
+    """What `check --json` or `--report` wrote, in this release or an earlier one."""
+    values = read_object(path)
+    if values.get("kind") != "check":
+        raise UsageError(f"{path}: is no result of `oddclip check`; merge results of one kind")
+    return as_document(values, CheckReport, path)
+
+
+def merge_shards(shards: Sequence[tuple[Path, CheckReport]], *, partial: bool = False) -> CheckReport:
+    """Joins the shards of one check, each with its file. Every shard must be there, unless `partial`."""
+    absent = _absent_shards(shards)
+    if absent and not partial:
+        raise UsageError(f"{absent}, so some clips would pass unseen; add every file, or give --partial")
+    reports = sorted((report for _, report in shards), key=lambda report: report.shard or ())
+    limits = _join_limits(limit for report in reports for limit in report.limits)
+    notes = list(dict.fromkeys(note for report in reports for note in report.notes))
+    if absent:
+        notes.append(f"This is not the whole dataset: {absent}.")
+    lists = {name: chain.from_iterable([getattr(report, name) for report in reports]) for name in LISTS}
+    return replace(
+        reports[0],
+        shard=None,
+        written=None,
+        notes=notes,
+        limits=limits,
+        seconds=max(report.seconds for report in reports),
+        counts=ClipCounts(**_sums([each.counts for each in reports], ClipCounts.__struct_fields__)),
+        groups=join_groups((group for report in reports for group in report.groups), limits),
+        histogram=[
+            replace(bins[0], **_sums(bins, ("clips", "failing")))
+            for bins in zip(*(report.histogram for report in reports), strict=True)
+        ],
+        **_sums(reports, ("total", "hours", "hours_lost", "runs", "clips_run")),
+        **{name: sorted(lists[name], key=lambda clip: (clip.line or 0, clip.path)) for name in LISTS},
+    )
+
+
+def _sums(parts: Sequence[object], names: Iterable[str]) -> dict[str, Any]:
+    return {name: sum(getattr(part, name) for part in parts) for name in names}
+
+
+def _absent_shards(shards: Sequence[tuple[Path, CheckReport]]) -> str:
+    first_path, first = shards[0]
+    count = (first.shard or (1, 1))[1]
+    seen: dict[int, Path] = {}
+    for path, report in shards:
+        ours, theirs = _identity(first), _identity(report)
+        if differs := [key for key, value in ours.items() if theirs.get(key, value) != value]:
+            raise UsageError(
+                f"{path}: differs from {first_path} in its {differs[0]}; merge shards of one check"
+            )
+        number = (report.shard or (1, 1))[0]
+        if number in seen:
+            raise UsageError(f"{path}: is shard {number}/{count}, as {seen[number]} is; name each shard once")
+        seen[number] = path
+    absent = next((number for number in range(1, count + 1) if number not in seen), None)
+    others = f", with {count - len(seen) - 1} more" if count - len(seen) > 1 else ""
+    return f"shard {absent}/{count} is missing{others}" if absent else ""
+
+
+def _identity(report: CheckReport) -> Mapping[str, object]:
+    """What the shards of one check share. Files of the first release have no fingerprint or settings."""
+    values = {key: getattr(report, key) for key in _SAME} | (report.settings or {})
+    values |= {"shards": (report.shard or (1, 1))[1], "histogram": len(report.histogram)}
+    return values | {"dataset": report.fingerprint} if report.fingerprint else values
+
+
+def _join_limits(limits: Iterable[SafeValue]) -> list[SafeValue]:
+    joined: dict[tuple[str, str], SafeValue] = {}
+    for limit in limits:
+        key = limit.cause, limit.subject
+        other = joined.setdefault(key, limit)
+        if limit.cause == "characters":
+            joined[key] = replace(limit, value="".join(sorted(set(f"{limit.value}{other.value}"))))
+        elif limit.unit == other.unit:
+            # A limit on length is sharp, so the boldest value holds for all. One on text is blurred.
+            lower = limit.cause in ("too-short", "text-too-dense", "text-too-long")
+            joined[key] = (min if lower else max)(other, limit, key=lambda each: float(each.value))
+    return list(joined.values())

@@ -1,0 +1,172 @@
+"""From a check's findings to its document: counts, groups, a histogram, and rows made on demand."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from oddclip.datasets.scan import Array, Scan
+from oddclip.reports.check import (
+    EXAMPLES,
+    LISTS,
+    CheckReport,
+    ClipCounts,
+    ClipGroup,
+    DurationBin,
+    ListedClip,
+    SafeValue,
+    join_groups,
+)
+from oddclip.reports.check_causes import BATCHES, remedy_of, title_of
+from oddclip.reports.documents import FORMAT
+from oddclip.search.boundary import Limit
+from oddclip.search.check.findings import Cohort, Findings, sort_clips
+from oddclip.search.check.prober import ALONE, BESIDE, Prober
+from oddclip.units import describe_length
+
+# The same for every dataset, so that shards add up.
+_EDGES = (
+    0, 0.025, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 60, 120, 300, 600, 1800, 3600
+)  # fmt: skip
+_title = lru_cache(maxsize=256)(title_of)
+
+
+class Listing(Sequence[ListedClip]):
+    """The clips of one list, in the dataset's order. It reads like a list, and holds no rows."""
+
+    def __init__(self, prober: Prober, cohorts: list[Cohort]) -> None:
+        self._prober = prober
+        self._cohorts = cohorts
+        clips = np.concatenate([np.zeros(0, np.int64), *(cohort.clips for cohort in cohorts)])
+        order = np.argsort(clips, kind="stable")
+        self._clips = clips[order]
+        self._owners = np.repeat(np.arange(len(cohorts)), [len(cohort.clips) for cohort in cohorts])[order]
+
+    def __len__(self) -> int:
+        return len(self._clips)
+
+    def __getitem__(self, place: Any) -> Any:
+        if isinstance(place, slice):
+            return [self[each] for each in range(len(self))[place]]
+        return _row(self._prober, self._cohorts[self._owners[place]], int(self._clips[place]))
+
+    def __iter__(self) -> Iterator[ListedClip]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | Listing) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return repr(self[:10]).removesuffix("]") + (", ...]" if len(self) > 10 else "]")
+
+
+def summarise(prober: Prober, findings: Findings, **about: Any) -> tuple[CheckReport, Array]:
+    """The report, with `about` as its other keys; and for each clip, whether a copy should keep it."""
+    scan, calibration = prober.scan, prober.calibration
+    reads_text = "text" not in calibration.step.ignores
+    cohorts = sort_clips(scan, findings, reads_text)
+    marks = {name: np.zeros(len(scan), bool) for name in LISTS}
+    for cohort in cohorts:
+        marks[cohort.list][cohort.clips] = True
+    broken = scan.where(lambda kind: kind.flaw == "broken-line")
+    limits = [
+        SafeValue(*key, limit.seconds, "seconds", limit.value, limit.exact)
+        if isinstance(limit, Limit)
+        else SafeValue(*key, limit.value, limit.unit)
+        for key, limit in findings.limits.items()
+    ]
+    notes = []
+    if findings.needs_deep:
+        notes.append("A clip failed for what its samples hold, and only --deep finds the others like it.")
+    if reads_text and not scan.has_text:
+        notes.append("No transcripts were found, so short ones were made up; see --text-column.")
+    lists: dict[str, Any] = {
+        name: Listing(prober, [each for each in cohorts if each.list == name]) for name in LISTS
+    }
+    report = CheckReport(
+        format=FORMAT,
+        kind="check",
+        step=calibration.step.id,
+        options=dict(calibration.result.options),
+        release=calibration.result.release,
+        device=calibration.result.device,
+        deep=scan.deep,
+        smallest_batch=calibration.smallest_batch,
+        total=len(scan) - int(broken.sum()),
+        counts=ClipCounts(**{name: int(marks[name].sum()) for name in LISTS}, broken_lines=int(broken.sum())),
+        hours=float(scan.seconds.sum()) / 3600,
+        hours_lost=float(scan.seconds[marks["failing"]].sum()) / 3600,
+        runs=calibration.runs + prober.search.runs,
+        clips_run=len(prober.tried),
+        groups=join_groups((_group(prober, cohort) for cohort in cohorts), limits),
+        limits=limits,
+        histogram=_histogram(scan, marks["failing"]),
+        notes=notes,
+        written=None,
+        **lists,
+        **about,
+    )
+    return report, ~(marks["failing"] | broken)
+
+
+def _row(prober: Prober, cohort: Cohort, index: int) -> ListedClip:
+    scan, diagnosis = prober.scan, cohort.diagnosis
+    entry, kind, failure = scan.entries[index], scan.kind(index), diagnosis.failure
+    reason = _title(diagnosis.cause, kind.detail or diagnosis.subject)
+    if diagnosis.cause == "broken-line":
+        reason = f"line {entry.line} {kind.detail}"
+    elif diagnosis.cause == "stated-duration":
+        reason += f": {scan.columns['stated'][index]:g} s, and the audio has {scan.seconds[index]:g} s"
+    elif kind.rate:
+        reason += f": {describe_length(int(scan.samples[index]), kind.rate)}"
+        reason += "" if entry.text is None else f" with {len(entry.text)} characters"
+    basis = "inferred" if failure else "read" if cohort.list == "warnings" else None
+    if failure and index in prober.failures:
+        basis, failure = "run", prober.failures[index]
+        reason += f"; {BATCHES[failure.batch or ALONE]}: {failure.message:.300}"
+        if prober.tried[index].get(BESIDE, failure) is None:
+            reason += f"; it trains {BATCHES[BESIDE]}"
+    return ListedClip(
+        id=entry.name,
+        path=entry.path,
+        line=entry.line or None,
+        verdict=failure.verdict if failure else None,
+        reason=reason,
+        cause=diagnosis.cause,
+        basis=basis,
+        batch=failure.batch if failure else None,
+        seconds=round(float(scan.seconds[index]), 6) if kind.rate else None,
+        reason_code=failure.reason_code or None if failure else None,
+    )
+
+
+def _group(prober: Prober, cohort: Cohort) -> ClipGroup:
+    diagnosis, failure = cohort.diagnosis, cohort.diagnosis.failure
+    ran = cohort.clips[np.isin(cohort.clips, list(prober.failures) if failure else [])]
+    examples = list(dict.fromkeys([*ran[:EXAMPLES].tolist(), *cohort.clips[:EXAMPLES].tolist()]))
+    return ClipGroup(
+        list=cohort.list,
+        cause=diagnosis.cause,
+        subject=str(diagnosis.subject),
+        title=title_of(diagnosis.cause, diagnosis.subject),
+        verdict=failure.verdict if failure else None,
+        batch=failure.batch if failure else None,
+        signature=failure.signature if failure else None,
+        message=failure.message[:1000] if failure else None,
+        count=len(cohort.clips),
+        run=len(ran),
+        hours=float(prober.scan.seconds[cohort.clips].sum()) / 3600,
+        examples=[_row(prober, cohort, index) for index in examples[:EXAMPLES]],
+        remedy=remedy_of(cohort),
+    )
+
+
+def _histogram(scan: Scan, failing: Array) -> list[DurationBin]:
+    bins = np.searchsorted(_EDGES, scan.seconds, "right") - 1
+    measured = scan.where(lambda kind: kind.rate > 0)
+    clips, lost = (np.bincount(bins[each], minlength=len(_EDGES)) for each in (measured, measured & failing))
+    return [
+        DurationBin(start, end, int(clips[place]), int(lost[place]))
+        for place, (start, end) in enumerate(zip(_EDGES, [*_EDGES[1:], None], strict=True))
+    ]

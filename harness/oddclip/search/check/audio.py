@@ -1,0 +1,225 @@
+"""Clips that fail for their audio: a rate, a channel count, an encoding, a flaw or a length."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+from typing import Literal
+
+import numpy as np
+
+from oddclip.clips.clip import SyntheticClip
+from oddclip.datasets.audio import UNREADABLE, Kind
+from oddclip.datasets.scan import Array, Scan
+from oddclip.judge.verdict import Verdict
+from oddclip.search.boundary import Limit, cut_points, find_boundary, open_gaps
+from oddclip.search.check.findings import Diagnosis, Family, Findings
+from oddclip.search.check.prober import ALONE, BOTH, BatchFailure, Prober
+
+# Where in a kind's range of lengths to look for a clip that trains.
+_QUANTILES = (0.5, 0.85, 0.15, 1.0, 0.0)
+_LACKS = {
+    "absent": "no transcript",
+    "empty": "an empty transcript",
+    "wordless": "no letter in the transcript",
+}
+
+
+def sort_kinds(prober: Prober, findings: Findings) -> list[Family]:
+    """Settles the kinds of which no clip trains, and makes families of the others."""
+    scan = prober.scan
+    numbers = [number for number, kind in enumerate(scan.kinds) if kind.rate]
+    numbers.sort(key=lambda n: (bool(scan.kinds[n].flaw), _lacks(scan, scan.kinds[n]), -scan.sizes[n]))
+    alike: dict[Kind, list[tuple[Array, int]]] = {}
+    for number in numbers:
+        kind, members = scan.kinds[number], np.flatnonzero(scan.columns["kind"] == number)
+        probes = _probes(scan, members)
+        anchor = next((index for index in probes if _audio_trains(prober, index)), None)
+        if anchor is None:
+            failure = Counter(prober.failures[index] for index in probes).most_common(1)[0][0]
+            findings.settle(prober, members, Diagnosis(*_blame(prober, kind, probes), failure))
+        else:
+            # An encoding that can be read at all moves no limit, unless the file is damaged.
+            key = kind if kind.flaw else kind._replace(encoding="")
+            alike.setdefault(key, []).append((members, anchor))
+    families = []
+    for kind, found in alike.items():
+        members = np.sort(np.concatenate([clips for clips, _ in found]))
+        families.append(Family(kind, _subject(scan, kind), members, tuple(anchor for _, anchor in found)))
+    return families
+
+
+def audio_is_at_fault(prober: Prober, index: int) -> bool:
+    """Of a clip that failed."""
+    return prober.scan.kind(index).text != "words" or prober.trial_of_audio(index) is not None
+
+
+def _audio_trains(prober: Prober, index: int) -> bool:
+    return prober.trial(index) is None or not audio_is_at_fault(prober, index)
+
+
+def _probes(scan: Scan, members: Array) -> list[int]:
+    order = members[np.argsort(scan.samples[members], kind="stable")]
+    probes = []
+    for quantile in _QUANTILES:
+        middle, reach = round(quantile * (len(order) - 1)), min(4, len(order) // 20) * (0 < quantile < 1)
+        near = order[middle - reach : middle + reach + 1]
+        by_text = near[np.argsort(scan.columns["characters"][near], kind="stable")]
+        probes.append(int(by_text[len(near) // 3]))
+    return list(dict.fromkeys(probes))
+
+
+def _lacks(scan: Scan, kind: Kind) -> str:
+    return _LACKS.get(kind.text, "") if scan.has_text else ""
+
+
+def _subject(scan: Scan, kind: Kind) -> str:
+    return ", ".join(filter(None, (kind.sound, kind.flaw, _lacks(scan, kind))))
+
+
+def _blame(prober: Prober, kind: Kind, probes: list[int]) -> tuple[str, str]:
+    """The cause and its subject: the first way in which the kind differs from a clip that trains."""
+    healthy, seconds = prober.healthy_kind, prober.scan.seconds[probes]
+    if kind.flaw:
+        return kind.flaw, ""
+    if lack := _lacks(prober.scan, kind):
+        return "no-transcript", lack
+    too_short = seconds.max() < prober.healthy_seconds
+    if too_short or seconds.min() > prober.healthy_seconds:
+        nearest = probes[int(seconds.argmax() if too_short else seconds.argmin())]
+        samples = round(float(prober.scan.seconds[nearest]) * healthy.rate)
+        usual = SyntheticClip(samples, rate=healthy.rate, channels=healthy.channels, chars=1)
+        if prober.experiment(usual) == prober.failures[nearest]:
+            return "too-short" if too_short else "too-long", kind.sound
+    if kind.rate != healthy.rate:
+        return "rate", f"{kind.rate} Hz, where {healthy.rate} Hz trains"
+    if kind.channels != healthy.channels:
+        return "channels", f"{kind.channels}, where {healthy.channels} trains"
+    if prober.healthy and kind.encoding != healthy.encoding:
+        return "encoding", f"{kind.encoding}, where {healthy.encoding} trains"
+    return "other", kind.sound
+
+
+_MOST_STRETCHES = 3  # with more, length is not what tells the clips apart
+_CHECKS_IN_A_STRETCH = 4
+_SIDES: dict[str, Literal["least", "most"]] = {"too-short": "least", "too-long": "most"}
+
+
+class Ladder:
+    """The distinct lengths of a family, each with one clip that stands for it."""
+
+    def __init__(self, prober: Prober, family: Family, members: np.ndarray) -> None:
+        self._bench = prober
+        scan = prober.scan
+        order = members[np.lexsort((scan.columns["characters"][members], scan.samples[members]))]
+        self.lengths, firsts = np.unique(scan.samples[order], return_index=True)
+        self.clips = order[firsts]
+        self.answers: dict[int, BatchFailure | None] = {}
+        for index in family.anchors:
+            if (rung := int(np.searchsorted(self.lengths, scan.samples[index]))) < len(self.lengths):
+                self.answers[rung] = None
+
+    def climb(self, rung: int) -> None:
+        if rung not in self.answers:
+            index = int(self.clips[rung])
+            failure = self._bench.trial(index)
+            self.answers[rung] = failure if failure and audio_is_at_fault(self._bench, index) else None
+
+    def bisect(self) -> None:
+        while len(self.stretches()) <= _MOST_STRETCHES:
+            if not (gaps := open_gaps(self.answers.items())):
+                return
+            self.climb(cut_points(*gaps[0])[0])
+
+    def stretches(self) -> list[list[int]]:
+        """The rungs that failed, in runs with none between them that trained."""
+        runs = groupby(sorted(self.answers), lambda rung: self.answers[rung] is not None)
+        return [list(rungs) for failed, rungs in runs if failed]
+
+
+def search_lengths(prober: Prober, findings: Findings, family: Family) -> None:
+    members = findings.open(family.members)
+    if not len(members):
+        return
+    ladder = Ladder(prober, family, members)
+    top = len(ladder.lengths) - 1
+    # One clip in each octave too: a toolkit may pass over an empty clip, and crash on a short one.
+    octaves = np.unique(np.log2(ladder.lengths + 0.5).astype(int), return_index=True)[1]
+    for rung in (0, top, *(octaves.tolist() if family.is_plain else ())):
+        ladder.climb(rung)
+    ladder.bisect()
+    for stretch in ladder.stretches():
+        for rung in np.linspace(stretch[0], stretch[-1], _CHECKS_IN_A_STRETCH + 1).astype(int).tolist():
+            ladder.climb(rung)
+    ladder.bisect()
+    if len(ladder.stretches()) > _MOST_STRETCHES:
+        return
+    samples = prober.scan.samples[members]
+    for stretch in ladder.stretches():
+        cause = "too-short" if stretch[0] == 0 else "too-long" if stretch[-1] == top else "length"
+        edge = stretch[0] if cause == "too-long" else stretch[-1]
+        # A lone failure may be due to what the clip holds, such as silence.
+        if len(stretch) < 3 and not _length_fails(prober, family, int(ladder.lengths[edge]), BOTH):
+            continue
+        for first, last in pairwise([*stretch, stretch[-1] + 1]):
+            between = (samples >= ladder.lengths[first]) & (samples <= ladder.lengths[last - 1])
+            findings.settle(prober, members[between], Diagnosis(cause, family.subject, ladder.answers[first]))
+        if cause != "length" and family.is_plain and len(stretch) < len(ladder.answers):
+            safe = int(ladder.lengths[edge + (1 if cause == "too-short" else -1)])
+            side = _SIDES[cause]
+            findings.limits[cause, family.subject] = Limit(side, safe, rate=family.kind.rate, exact=False)
+
+
+def sharpen_limit(prober: Prober, findings: Findings, family: Family, cause: str) -> None:
+    """The real clips only bracket a limit. Synthetic ones find the sample at which it lies."""
+    key = cause, family.subject
+    numbers = [n for each, n in findings.numbers.items() if (each.cause, each.subject) == key]
+    failed = [index for index in prober.failures if findings.number_of[index] in numbers]
+    if not isinstance(limit := findings.limits.get(key), Limit) or not failed:
+        return
+    nearest = min(failed, key=lambda index: abs(prober.scan.samples[index] - limit.value))
+    bad, failure = int(prober.scan.samples[nearest]), prober.failures[nearest]
+    batches = [failure.batch] if failure.batch else BOTH
+
+    def trains(samples: int) -> bool:
+        return not _length_fails(prober, family, samples, batches)
+
+    if not failure.is_slow and trains(limit.value) and not trains(bad):
+        good = find_boundary(trains, limit.value, bad)
+        if not _length_fails(prober, family, good, BOTH):
+            findings.limits[key] = replace(limit, value=good, exact=True)
+
+
+def _length_fails(prober: Prober, family: Family, samples: int, batches: Sequence[str]) -> bool:
+    clip = SyntheticClip(samples, rate=family.kind.rate, channels=family.kind.channels)
+    return prober.experiment(replace(clip, chars=1) if samples < clip.rate else clip, batches) is not None
+
+
+_REFUSED = BatchFailure(Verdict.REJECTED, message="oddclip cannot read it")
+_MOST_REASONS = 8  # for one flaw; a reason that quotes its line or its command makes no group
+
+
+def try_unreadable(prober: Prober, findings: Findings) -> None:
+    """One run for each reason shows how the step takes it, or that it reads what libsndfile cannot."""
+    for flaw, detail, members in _groups(prober.scan):
+        if flaw in ("missing", "unreadable", "foreign"):
+            failure = prober.trial(int(members[0]), [ALONE])
+            if failure and failure.verdict != Verdict.ERROR:
+                findings.record(members, Diagnosis(flaw, detail, failure))
+
+
+def record_unreadable(scan: Scan, findings: Findings) -> None:
+    for flaw, detail, members in _groups(scan):
+        findings.record(members, Diagnosis(flaw, detail, _REFUSED if flaw in UNREADABLE else None))
+
+
+def _groups(scan: Scan) -> Iterator[tuple[str, str, Array]]:
+    numbers = defaultdict(list)
+    for number in np.argsort(-scan.sizes, kind="stable").tolist():
+        if not scan.kinds[number].rate:
+            numbers[scan.kinds[number].flaw].append(number)
+    for flaw, reasons in numbers.items():
+        for number in reasons[:_MOST_REASONS]:
+            yield flaw, scan.kinds[number].detail, np.flatnonzero(scan.columns["kind"] == number)
+        if rest := reasons[_MOST_REASONS:]:
+            yield flaw, "", np.flatnonzero(np.isin(scan.columns["kind"], rest))

@@ -1,0 +1,203 @@
+"""The searches in order, from the causes that cost the most clips for the fewest runs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from oddclip.datasets.audio import measure
+from oddclip.datasets.scan import Array, Scan
+from oddclip.search.check.audio import (
+    record_unreadable,
+    search_lengths,
+    sharpen_limit,
+    sort_kinds,
+    try_unreadable,
+)
+from oddclip.search.check.findings import OPEN, Diagnosis, Family, Findings, TextLimit
+from oddclip.search.check.prober import Prober
+from oddclip.search.check.transcripts import DENSE, LONG, search_transcripts
+from oddclip.search.core import Stop, Stopped
+
+
+def expected_runs(scan: Scan) -> tuple[int, int]:
+    """If every clip trains, and if there is a limit of each sort to find."""
+    sizes = [int(size) for size, kind in zip(scan.sizes, scan.kinds, strict=True) if kind.rate]
+    return sum(min(2 * size, 20) for size in sizes) + 40, sum(min(3 * size, 60) for size in sizes) + 300
+
+
+def predict(prober: Prober, *, reads_text: bool, seed: int) -> Findings:
+    """Diagnoses every clip that is not thought to train. Those left when the budget ends get "budget"."""
+    scan = prober.scan
+    findings = Findings(np.full(len(scan), OPEN, np.int32))
+    cleared = np.zeros(len(scan), bool)
+    with prober.search:
+        _search(prober, findings, cleared, reads_text and scan.has_text, seed)
+    if prober.search.stopped == Stop.INTERRUPTED:
+        raise KeyboardInterrupt
+    if prober.search.stopped:
+        for index, failure in prober.failures.items():
+            if scan.kind(index).rate:
+                findings.record([index], Diagnosis("unfinished", "", failure))
+    record_unreadable(scan, findings)
+    cleared[prober.trained()] = True
+    cleared[prober.interrupted] = False
+    findings.record(np.flatnonzero(~cleared), Diagnosis("budget"))
+    return findings
+
+
+def _search(prober: Prober, findings: Findings, cleared: Array, reads_text: bool, seed: int) -> None:
+    """Marks in `cleared` the clips that are thought to train, as soon as there are grounds."""
+    prober.search.stage = "trying each rate, channel count and encoding"
+    families = sort_kinds(prober, findings)
+    worded = [family for family in families if reads_text and family.kind.text == "words"]
+    if reads_text:
+        prober.search.stage = "trying every character"
+        search_characters(prober, findings)
+    for family in families:
+        prober.search.stage = f"finding the limits on length ({family.subject})"
+        search_lengths(prober, findings, family)
+        cleared[family.members] = family not in worded
+    prober.search.stage = "trying the files that cannot be read"
+    try_unreadable(prober, findings)
+    for family in sorted(worded, key=lambda family: len(family.members)):
+        prober.search.stage = f"finding the limits on transcripts ({family.subject})"
+        try:
+            search_transcripts(prober, findings, family)
+        except Stopped:
+            cleared[_far_from_any_limit(prober, family)] = True
+            raise
+        cleared[family.members] = True
+    irregular = []
+    for family in families:
+        prober.search.stage = f"running a random sample ({family.subject})"
+        if not audit(prober, findings, family, family in worded, seed):
+            cleared[family.members] = False
+            irregular.append(family)
+    for family in families:
+        prober.search.stage = f"finding the exact limits ({family.subject})"
+        for cause in ("too-short", "too-long"):
+            sharpen_limit(prober, findings, family, cause)
+    for family in irregular:
+        prober.search.stage = f"running every clip, as no limit explains the failures ({family.subject})"
+        try:
+            prober.trials(findings.open(family.members).tolist())
+        finally:
+            name_strays(prober, findings, family)
+
+
+def _far_from_any_limit(prober: Prober, family: Family) -> Array:
+    """The clips whose transcripts are well under those of every failure, and under one that trained."""
+    members = family.members
+    passed, failed = np.isin(members, prober.trained()), np.isin(members, list(prober.failures))
+    far = np.ones(len(members), bool)
+    for each in (DENSE, LONG):
+        scores = each.scores(prober.scan, members)
+        far &= scores <= scores[passed].max(initial=0)
+        if each is DENSE:
+            denser = failed & (scores > np.median(scores))
+            far &= scores < scores[denser].min(initial=np.inf) / 1.25
+    return np.asarray(members[far])
+
+
+_SAMPLE = 12
+_WIDER_SAMPLE = 60
+
+
+def audit(prober: Prober, findings: Findings, family: Family, with_text: bool, seed: int) -> bool:
+    """Whether the limits hold: false if clips fail that nothing tells from those that train."""
+    rng = np.random.default_rng(seed)
+    size = min(_SAMPLE, 3 + len(family.members) // 30)
+    strays = name_strays(prober, findings, family)
+    while strays < 2:
+        members = findings.open(family.members)
+        members = members[~np.isin(members, list(prober.tried))]
+        sample = rng.choice(members, min(len(members), _WIDER_SAMPLE if strays else size), replace=False)
+        if not any(prober.trial(index) for index in sample.tolist()):
+            return True
+        if with_text:
+            search_transcripts(prober, findings, family)
+        strays += name_strays(prober, findings, family)
+    return False
+
+
+def name_strays(prober: Prober, findings: Findings, family: Family) -> int:
+    """Records the failures that no limit explains, and counts those that --deep would not explain either."""
+    strays = 0
+    for index in findings.unexplained(prober, family):
+        flaw = family.kind.flaw or measure(prober.scan.entries[index], deep=True)[4]
+        if flaw and not family.kind.flaw:
+            findings.needs_deep = True
+        else:
+            strays += 1
+        findings.record(
+            [index], Diagnosis(flaw or "other", "" if flaw else family.subject, prober.failures[index])
+        )
+    return strays
+
+
+_CLIPS_IN_A_BATCH = 8
+_CHARACTERS_PER_SECOND = 4
+_CONFIRMATIONS = 2
+
+
+def search_characters(prober: Prober, findings: Findings) -> None:
+    """Tries every character on healthy audio, and confirms each bad one on real clips that hold it."""
+    scan = prober.scan
+    proven = set("".join(scan.entries[index].text or "" for index in sorted(prober.trained())))
+    padding = min(filter(str.isalpha, proven), default="")  # or a space alone would be an empty transcript
+    size = max(2, min(50, int(prober.healthy_seconds * _CHARACTERS_PER_SECOND)))
+    untried = "".join(sorted(scan.alphabet - proven))
+    candidates = {
+        character
+        for group in _pieces(untried, size * _CLIPS_IN_A_BATCH)
+        for character in _failing(prober, group, size, padding)
+    }
+    if not candidates:
+        return
+    holders = defaultdict(list)
+    for index in findings.open(np.arange(len(scan))).tolist():
+        for character in candidates.intersection(scan.entries[index].text or ""):
+            holders[character].append(index)
+    guilty = ""
+    for character in sorted(holders, key=lambda each: (-len(holders[each]), each)):
+        if _confirm(prober, findings, np.array(holders.pop(character))):
+            guilty += character
+            findings.limits["characters", ""] = TextLimit("".join(sorted(guilty)), "characters")
+
+
+def _failing(prober: Prober, characters: str, size: int, padding: str) -> Iterator[str]:
+    if prober.healthy is None:
+        return
+    texts = (padding + piece + padding for piece in _pieces(characters, size))
+    if prober.together([replace(prober.healthy, text=text, chars=None) for text in texts]):
+        if len(characters) == 1:
+            yield characters
+            return
+        for half in _pieces(characters, (len(characters) + 1) // 2):
+            yield from _failing(prober, half, size, padding)
+
+
+def _confirm(prober: Prober, findings: Findings, holders: np.ndarray) -> bool:
+    scan = prober.scan
+    left = findings.open(holders)
+    left = left[scan.where(lambda kind: kind.rate > 0)[left]]
+    if not len(left):
+        return True  # all of them fail already, for a commoner character
+    # Clips of the usual length with short transcripts are the least likely to fail for another reason.
+    seconds = np.maximum(scan.seconds[left], 1e-6)
+    risk = scan.columns["characters"][left] / seconds / 15 + abs(np.log(seconds / prober.healthy_seconds))
+    answers = [prober.trial(index) for index in left[np.argsort(risk)[:_CONFIRMATIONS]].tolist()]
+    if not all(answers):
+        if not any(answers):
+            return False
+        left = np.array(
+            [index for index in left.tolist() if prober.trial(index)]
+        )  # it depends on the context
+    findings.settle(prober, left, Diagnosis("characters", "", next(filter(None, answers))))
+    return True
+
+
+def _pieces(text: str, size: int) -> list[str]:
+    return [text[start : start + size] for start in range(0, len(text), size)]

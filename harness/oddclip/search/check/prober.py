@@ -1,0 +1,237 @@
+"""Runs a dataset's clips through the step, alone and beside a healthy one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import soundfile
+
+from oddclip.clips.clip import ClipSpec, Recording, SyntheticClip
+from oddclip.clips.recordings import copy_recording, measure
+from oddclip.datasets.audio import Kind
+from oddclip.datasets.packed import unpack
+from oddclip.datasets.scan import Scan
+from oddclip.errors import HarnessError, UnavailableError, UsageError
+from oddclip.judge.verdict import Verdict
+from oddclip.runner.pool import Pool
+from oddclip.runner.result import Result
+from oddclip.runner.running import Job
+from oddclip.search.core import Behaviour, Search, Stopped
+from oddclip.toolkits.toolkit import Step
+
+ALONE, BESIDE = "alone", "beside"
+BOTH = (ALONE, BESIDE)
+_STAGING_SECONDS = 0.01  # the copies and the fork, which a result's time leaves out
+
+
+@dataclass(frozen=True)
+class BatchFailure(Behaviour):
+    """Anything other than `trained`, and the batch in which it was seen."""
+
+    batch: str | None = None
+    objected: bool = False  # by --strict
+    reason_code: str = field(default="", compare=False)
+
+    @property
+    def is_slow(self) -> bool:
+        """Running out of time or memory is slow to show, and has no exact limit."""
+        return self.verdict in (Verdict.HUNG, Verdict.OOM)
+
+
+Answers = dict[str, BatchFailure | None]  # by batch
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What healthy clips show about a step."""
+
+    step: Step
+    smallest_batch: int
+    seconds: float  # of one run, roughly
+    runs: int
+    result: Result
+
+
+def calibrate(step: Step, pool: Pool) -> Calibration:
+    """Finds the smallest healthy batch, since a batch norm fails on one clip however good it is."""
+    sizes = range(min(step.smallest_batch, len(step.control)), len(step.control) + 1)
+    for runs, size in enumerate(sizes, 2):  # the first run of all is the control
+        result = pool.run(Job(step, tuple(step.control[:size])))
+        if result.verdict == Verdict.SKIPPED:
+            raise UnavailableError(f"{step.id}: {result.reason}")
+        if result.verdict == Verdict.TRAINED:
+            return Calibration(step, size, result.seconds + _STAGING_SECONDS, runs, result)
+    detail = "" if result.message in result.reason else f": {result.message}"
+    raise HarnessError(f"{step.id} shows nothing about the dataset: {result.reason}{detail}")
+
+
+class Prober:
+    """Knows how each clip fared that was run. None stands for a batch that trained.
+
+    Any method that runs raises `Stopped` when the search's budget is spent.
+    """
+
+    def __init__(self, search: Search, scan: Scan, calibration: Calibration, scratch: Path) -> None:
+        self.search = search
+        self.scan = scan
+        self.calibration = calibration
+        self.tried: dict[int, Answers] = {}
+        self.failures: dict[int, BatchFailure] = {}
+        self.interrupted: list[int] = []
+        # The first clip that trains alone. A real one, since the data's own rate may not be the control's.
+        self.healthy: Recording | None = None
+        self.healthy_kind = Kind(SyntheticClip.rate, 1)
+        self.healthy_seconds = 3.0
+        self._scratch = scratch
+
+    def trial(self, index: int, batches: Sequence[str] = BOTH) -> BatchFailure | None:
+        """Runs a clip as it is."""
+        self.trials([index], batches)
+        return self.failures.get(index)
+
+    def trials(self, indices: Sequence[int], batches: Sequence[str] = BOTH) -> None:
+        """Runs each of these clips as it is, side by side on the pool."""
+        size = self.search.pool.size if self.healthy else 1
+        for start in range(0, len(indices), size):
+            wave = indices[start : start + size]
+            try:
+                for batch in batches:
+                    self._try([each for each in wave if self._is_due(self.tried.get(each, {}), batch)], batch)
+            except Stopped:
+                for index in set(wave).difference(self.failures):
+                    self.tried.pop(index, None)  # half a trial decides nothing
+                    self.interrupted.append(index)
+                raise
+            for index in wave:
+                if failure := _decisive(self.tried.get(index, {})):
+                    self.failures[index] = failure
+
+    def trial_of_audio(self, index: int) -> BatchFailure | None:
+        """Runs a clip that failed again with a harmless transcript, to tell which of the two is at fault."""
+        self._clear_scratch()
+        clip = replace(self.recording(index), text=None, chars=1 if self.scan.seconds[index] < 2 else None)
+        if failure := self.experiment(clip, [ALONE]):
+            return failure
+        self._adopt(index, clip)
+        return self.experiment(clip, [BESIDE])
+
+    def experiment(self, clip: ClipSpec, batches: Sequence[str] = BOTH) -> BatchFailure | None:
+        """Runs a clip that is not in the dataset."""
+        answers: Answers = {}
+        for batch in batches:
+            if self._is_due(answers, batch):
+                (answers[batch],) = self._run([self._batch_of(clip, batch)], batch)
+        return _decisive(answers)
+
+    def together(self, clips: Sequence[ClipSpec]) -> BatchFailure | None:
+        """Runs these clips as one batch."""
+        size = max(len(clips), self.calibration.smallest_batch)
+        return next(self._run([[clips[place % len(clips)] for place in range(size)]], ALONE))
+
+    def recording(self, index: int, name: str = "clip") -> Recording:
+        """Audio that has no file of its own gets one, until the next trial."""
+        return _recording_of(self.scan, index, self._scratch / f"{name}-{index}")
+
+    def trained(self) -> list[int]:
+        return [index for index in self.tried if index not in self.failures]
+
+    def _is_due(self, answers: Answers, batch: str) -> bool:
+        if batch in answers or (batch == BESIDE and self.healthy is None):
+            return False
+        return not any(failure and failure.is_slow for failure in answers.values())
+
+    def _try(self, indices: list[int], batch: str) -> None:
+        if indices:
+            self._clear_scratch()
+        clips = [self.recording(index) for index in indices]
+        # `tried` keeps the answers in far less memory than whole results would take.
+        answers = self._run([self._batch_of(clip, batch) for clip in clips], batch, memo=False)
+        for index, clip, failure in zip(indices, clips, answers, strict=True):
+            self.tried.setdefault(index, {})[batch] = failure
+            if failure is None:
+                self._adopt(index, clip)
+
+    def _batch_of(self, clip: ClipSpec, batch: str) -> list[ClipSpec]:
+        other = clip if batch == ALONE or self.healthy is None else self.healthy
+        size = max(self.calibration.smallest_batch, 2 if batch == BESIDE else 1)
+        # Others take the default speakers, as a speaker model needs two.
+        return [clip, *[replace(other, speaker=None)] * (size - 1)]
+
+    def _adopt(self, index: int, clip: ClipSpec) -> None:
+        if self.healthy is None and (kind := self.scan.kind(index)).rate:
+            self.healthy = replace(self.recording(index, "healthy"), text=clip.text, chars=clip.chars)
+            self.healthy_kind, self.healthy_seconds = kind, float(self.scan.seconds[index])
+
+    def _clear_scratch(self) -> None:
+        for file in self._scratch.glob("clip-*"):
+            file.unlink()
+
+    def _run(
+        self, batches: list[list[ClipSpec]], batch: str, *, memo: bool = True
+    ) -> Iterator[BatchFailure | None]:
+        jobs = [Job(self.calibration.step, tuple(clips)) for clips in batches]
+        try:
+            results = self.search.run_all(jobs, memo=memo)
+        except UsageError as error:  # a clip is beyond the limits of oddclip itself
+            if len(jobs) > 1:
+                yield from (next(self._run([clips], batch, memo=memo)) for clips in batches)
+                return
+            results = [Result(Verdict.ERROR, str(error))]
+        for result in results:
+            seen = Behaviour.of(result)
+            failure = BatchFailure(
+                seen.verdict, seen.signature, seen.message, batch, bool(result.objection), result.reason_code
+            )
+            yield None if result.verdict == Verdict.TRAINED else failure
+
+
+def _decisive(answers: Answers) -> BatchFailure | None:
+    alone, beside = answers.get(ALONE), answers.get(BESIDE)
+    # A clip that the loader leaves out fails alone only because nothing is left to train on.
+    if not alone or (beside and Verdict.FILTERED in (alone.verdict, beside.verdict)):
+        return beside
+    return alone
+
+
+_USUAL_SECONDS = 3.0
+_SUFFIXES = {b"fLaC": ".flac", b"OggS": ".ogg", b"ID3": ".mp3", b"\xff": ".mp3", b"NIST": ".sph"}
+
+
+def _recording_of(scan: Scan, index: int, stem: Path) -> Recording:
+    """Audio that is not a file of its own becomes one, named `stem` with a suffix."""
+    entry, kind = scan.entries[index], scan.kind(index)
+    path = Path(entry.path.replace("\0", "?"))
+    if entry.packed:
+        path = stem
+        with suppress(OSError):  # then the step meets a missing file
+            content = unpack(entry.packed)
+            path = stem.with_suffix(next((v for k, v in _SUFFIXES.items() if content.startswith(k)), ".wav"))
+            path.write_bytes(content)
+    recording = Recording(
+        path,
+        id="_".join(entry.name.replace("/", " ").split())[-100:] or None,  # toolkits use ids as file names
+        text="" if entry.text is None and scan.has_text else entry.text,
+        speaker=entry.speaker,
+        extra=entry.extra or {},
+    )
+    if not kind.rate:
+        # A loader goes by the stated duration. With none, it would filter the clip and never open it.
+        return replace(recording, duration=(not entry.in_samples and entry.duration) or _USUAL_SECONDS)
+    if entry.offset is not None:
+        scale = kind.rate if entry.in_samples else 1
+        duration = None if entry.duration is None else entry.duration / scale
+        recording = replace(recording, offset=entry.offset / scale, duration=duration)
+    if entry.channel is not None:
+        with suppress(soundfile.SoundFileError):
+            return _one_channel(recording, entry.channel, stem)
+    return recording
+
+
+def _one_channel(recording: Recording, channel: int, stem: Path) -> Recording:
+    extent = measure(recording)
+    part = copy_recording(recording, extent, stem.with_name(f"{stem.name}-part"))
+    samples, rate = soundfile.read(part, always_2d=True)
+    path = stem.with_name(f"{stem.name}-channel.wav")
+    soundfile.write(path, samples[:, channel], rate, "FLOAT" if extent.subtype == "FLOAT" else "PCM_16")
+    return replace(recording, path=path, offset=0.0, duration=None)

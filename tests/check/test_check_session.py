@@ -1,0 +1,112 @@
+"""`Session.check` and `Session.merge_checks`, on a real worker."""
+
+import json
+import logging
+import shutil
+
+import pytest
+
+import sample_datasets as samples
+from oddclip import Session, UsageError
+
+STEP = """
+import wave
+
+def step(batch):
+    for clip in batch.clips:
+        if wave.open(clip.path).getnframes() < 1600:
+            raise ValueError(f"{clip.id} is too short")
+    return 1.0
+
+def filtering(batch):
+    kept = [clip.id for clip in batch.clips if wave.open(clip.path).getnframes() >= 1600]
+    if len(kept) < len(batch.clips):
+        print("WARNING: skipped %d clips that are too short" % (len(batch.clips) - len(kept)))
+    return {"loss": 1.0, "used": len(kept)}
+"""
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "mine.py").write_text(STEP)
+    with Session(folder=folder) as session:
+        yield session
+
+
+def test_the_result_has_the_keys_of_its_json_and_paths_start_at_the_folder(session, caplog):
+    folder = session.settings.base
+    samples.nemo(folder)
+    with caplog.at_level(logging.DEBUG, "oddclip"):
+        result = session.check("mine.py:step", "train.json", report="all.json", html="all.html")
+    assert [(clip.id, clip.verdict, clip.cause) for clip in result.failing] == [
+        ("two", "rejected", "too-short")
+    ]
+    assert (result.exit_status, result.undecided, result.limits[0].samples) == (1, [], 1600)
+    assert result.to_json() == json.loads((folder / "all.json").read_text())
+    assert "set min_duration to 0.1" in (folder / "all.html").read_text()
+    tasks = {record.task.description for record in caplog.records if hasattr(record, "task")}
+    assert {"reading headers", "checking"} <= tasks
+
+
+def test_strict_fails_a_clip_that_is_left_out_without_its_name(session, tmp_path):
+    manifest = samples.nemo(tmp_path)
+    assert session.check("mine.py:filtering", manifest).failing == []
+    with Session(folder=session.settings.base, strict=True) as strict:
+        assert [clip.id for clip in strict.check("mine.py:filtering", manifest).failing] == ["two"]
+
+
+def test_a_refused_copy_costs_neither_the_earlier_one_nor_the_reports(session, tmp_path):
+    manifest, copy = samples.nemo(tmp_path), tmp_path / "clean.json"
+    session.check("mine.py:step", manifest, write=copy)
+    good = copy.read_bytes()
+    shutil.rmtree(tmp_path / "audio")
+    with pytest.raises(UsageError, match="was kept") as caught:
+        session.check(
+            "mine.py:step", manifest, write=copy, report=tmp_path / "a.csv", html=tmp_path / "a.html"
+        )
+    assert (copy.read_bytes(), caught.value.report.written) == (good, None)
+    assert (tmp_path / "a.csv").read_text().count("failing,") == 3
+    assert "3 of 3 clips will fail" in (tmp_path / "a.html").read_text()
+
+
+@pytest.mark.parametrize("flag", ["write", "report", "html"])
+def test_only_force_replaces_a_file_of_the_users(session, tmp_path, flag):
+    manifest, theirs = samples.nemo(tmp_path), tmp_path / "package.json"
+    theirs.write_text('{"name": "site"}')
+    with pytest.raises(UsageError, match=r"package\.json: exists"):
+        session.check("mine.py:step", manifest, **{flag: theirs})
+    assert theirs.read_text() == '{"name": "site"}'
+    with Session(folder=session.settings.base, force=True) as forcing:
+        forcing.check("mine.py:step", manifest, **{flag: theirs})
+    assert "audio/" in theirs.read_text()
+
+
+def test_an_empty_shard_passes_and_merges(session, tmp_path):
+    manifest, files = samples.nemo(tmp_path), [tmp_path / f"{n}.json" for n in range(4)]
+    shards = [session.check("mine.py:step", manifest, shard=f"{n + 1}/4", report=files[n]) for n in range(4)]
+    assert [(each.total, each.exit_status) for each in shards] == [(1, 0), (1, 1), (1, 0), (0, 0)]
+    merged = session.merge_checks(*files)
+    assert (merged.total, [clip.id for clip in merged.failing]) == (3, ["two"])
+
+
+def test_shards_of_another_dataset_or_seed_are_refused(session, tmp_path):
+    manifest, first, second = samples.nemo(tmp_path), tmp_path / "1.json", tmp_path / "2.json"
+    session.check("mine.py:step", manifest, shard="1/2", report=first)
+    with Session(folder=session.settings.base, seed=1) as seeded:
+        seeded.check("mine.py:step", manifest, shard="2/2", report=second)
+    with pytest.raises(UsageError, match="in its seed"):
+        session.merge_checks(first, second)
+    manifest.write_text(manifest.read_text().replace("thanks", "thank you"))
+    session.check("mine.py:step", manifest, shard="2/2", report=second)
+    with pytest.raises(UsageError, match="in its dataset"):
+        session.merge_checks(first, second)
+    second.write_text('{"format": 1, "kind": "check"}')
+    with pytest.raises(UsageError, match=r"2\.json: .*missing required field"):
+        session.merge_checks(first, second)
+
+
+def test_a_code_page_is_named_in_a_note(session, tmp_path):
+    manifest = samples.deepspeech(tmp_path)
+    manifest.write_bytes(manifest.read_text().encode("cp1252"))
+    assert "was read as cp1252" in session.check("mine.py:step", manifest).notes[0]
