@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 import soundfile
 
+import sample_datasets as samples
+
 STEP = """
 import wave
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import soundfile
 
+import planted_dataset
 from oddclip import Session
 from oddclip.clips.clip import Recording, SyntheticClip
 from oddclip.clips.staging import stage_clips

@@ -38,11 +38,12 @@ def test_nothing_else_is_replaced_without_force(tmp_path, make):
     path = make(tmp_path / "in")
     dataset, target = open_dataset(path, Hints()), path.with_name(f"clean-{path.name}")
     theirs = save(target / ".notes" if dataset.inputs[0].is_dir() else target, ["my notes"])
+    notes = theirs.read_bytes()
     with pytest.raises(UsageError, match="no earlier copy"):
         write_copy(dataset, target, b"\1\1\1", unreadable=0)
-    assert theirs.read_text() == "my notes\n"
+    assert theirs.read_bytes() == notes
     write_copy(dataset, target, b"\1\1\1", unreadable=0, force=True)
-    assert b"my notes\n" not in contents(tmp_path).values()
+    assert notes not in contents(tmp_path).values()
 
 
 def test_a_dataset_with_one_row_of_its_own_is_no_copy(tmp_path):

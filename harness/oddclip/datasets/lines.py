@@ -38,7 +38,11 @@ def _encoding(path: str, *_version: int) -> str:
         # ASCII tells nothing, and the first other byte may be on the last line.
         while sample.isascii() and (block := stream.read(_SAMPLE_BYTES)):
             sample = block
-        sample = head if sample.isascii() else sample + stream.read(_SAMPLE_BYTES)
+        if first := re.search(rb"[\x80-\xff]", sample):
+            # chardet weighs a sample's start. Four bytes are a whole number of code units.
+            sample = sample[max(0, first.start() - 256) // 4 * 4 :] + stream.read(_SAMPLE_BYTES)
+        else:
+            sample = head
     codec = guess_encoding(sample).removesuffix("-sig")
     if codec in ("utf-16", "utf-32"):
         return f"{codec}-le" if head.startswith(BOM.encode(f"{codec}-le")) else f"{codec}-be"

@@ -5,10 +5,10 @@ from pathlib import Path
 from oddclip.errors import UsageError
 from oddclip.files.paths import bundled
 
-# With more Latin code pages to choose from, one accent in a French or Spanish file is often misread.
+# With more code pages to choose from, one accent in a French or Spanish file is often misread.
 _ENCODINGS = (
     "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be "
-    "cp1251 cp1252 cp1253 cp1255 cp1256 cp874 koi8-r gb18030 big5hkscs cp932 euc_jis_2004 cp949"
+    "cp1251 cp1252 gb18030 big5hkscs cp932 euc_jis_2004 cp949"
 )
 
 
