@@ -36,7 +36,7 @@ def test_flags_win(tmp_path):
     ("line", "complaint"),
     [
         ("timout = 3", "tool.oddclip.timout: unknown key; did you mean 'timeout'"),
-        ("timeout = -1", "tool.oddclip.timeout: '-1' is no time limit"),
+        ("timeout = -1", "tool.oddclip.timeout: '-1' is no time"),
         ("memory = 4", "tool.oddclip.memory: .* such as 512M"),
         ('device = "gpu"', "tool.oddclip.device: 'gpu' is unknown; choose from cpu, cuda"),
         ('strict = "yes"', "tool.oddclip.strict: .* true or false"),

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from oddclip.errors import HarnessError, UsageError
+from oddclip.errors import BuildError, HarnessError, UsageError
 from oddclip.progress import task
 
 T = TypeVar("T")
@@ -116,7 +116,7 @@ def _failure(subject: str, log: str) -> HarnessError:
     lines = [line[:400] for line in hide_passwords(log).splitlines() if line.strip()][-_LINES_SHOWN:]
     remedy = next((remedy for sign, remedy in _REMEDIES.items() if re.search(sign, "\n".join(lines))), "")
     heading = f"cannot build {subject}.{' ' if remedy else ''}{remedy} The installer said:"
-    return HarnessError("\n  ".join([heading, *lines]))
+    return BuildError("\n  ".join([heading, *lines]))
 
 
 def _variables(variables: Mapping[str, str]) -> dict[str, str]:

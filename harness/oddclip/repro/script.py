@@ -28,7 +28,7 @@ from oddclip.runner.options import values_for
 from oddclip.runner.result import Result
 from oddclip.runner.running import DEFAULT_TIMEOUT
 from oddclip.runner.settings import Settings
-from oddclip.runner.workers import IMPORT_SECONDS
+from oddclip.runner.workers import SETUP_SECONDS
 from oddclip.toolkits.toolkit import Release, Step
 
 MOST_OUTPUT_BYTES = 8 << 20
@@ -151,7 +151,7 @@ def _run(command: list[str], folder: Path, variables: dict[str, str], limit: flo
             start_new_session=True,
         )  # fmt: skip
         try:
-            status = process.wait(limit + IMPORT_SECONDS)
+            status = process.wait(limit + SETUP_SECONDS)
         except subprocess.TimeoutExpired:
             status = None
         finally:

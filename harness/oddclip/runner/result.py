@@ -1,8 +1,10 @@
 """The result of one batch on one step. Plain data, since it crosses processes and is stored."""
 
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from oddclip.files.tables import Scalar
 from oddclip.judge.verdict import Verdict
@@ -10,6 +12,11 @@ from oddclip.judge.verdict import Verdict
 
 @dataclass(frozen=True)
 class Result:
+    """The judged result of one batch on one step. Its fields are the keys of `oddclip try --json`.
+
+    `passed` says whether the rule holds: the batch trained, or was clearly refused or left out.
+    """
+
     verdict: Verdict
     reason: str
     message: str = ""
@@ -44,7 +51,7 @@ class Result:
     raised: str | None = None  # where, in a phrase
     # Outermost first: type, message and frames (file, line, function, source, toolkit).
     errors: list[dict[str, Any]] = field(default_factory=list)
-    log: str = ""  # its end, for a result that did not train
+    log: str = ""  # its end
     notes: list[str] = field(default_factory=list)
 
     # What it means for a case.
@@ -68,11 +75,13 @@ class Result:
         return self.test or f"{self.step}::{self.case}"
 
     def assert_passes(self) -> None:
+        """Raises AssertionError, with the result in words, unless it `passed`."""
         __tracebackhide__ = True
         if not self.passed:
             raise AssertionError(self._explain("expected it to train or to be refused clearly"))
 
     def assert_rejected(self, match: str | None = None) -> None:
+        """Raises AssertionError unless it is a clear validation error, in which `match` is found."""
         __tracebackhide__ = True
         if self.verdict != Verdict.REJECTED or self.objection:
             raise AssertionError(self._explain("expected a clear validation error"))
@@ -84,9 +93,11 @@ class Result:
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Result":
-        kept = {each.name: values[each.name] for each in fields(cls) if each.name in values}
-        kept["verdict"] = Verdict(values["verdict"])
-        return cls(**kept)
+        """Raises ValueError for a value of the wrong kind. Keys of a later release are passed over."""
+        try:
+            return msgspec.convert(values, cls)
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error)) from None
 
     def _explain(self, expectation: str) -> str:
         from oddclip.runner.explanation import explain

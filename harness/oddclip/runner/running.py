@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ from oddclip.clips.clip import ClipSpec
 from oddclip.clips.spec import format_clips
 from oddclip.errors import BuildError, HarnessError, UnavailableError
 from oddclip.files.tables import Scalar
-from oddclip.judge.checks import Context, judge_outcome
+from oddclip.judge.checks import Evidence, judge, loader_fault
 from oddclip.judge.frames import is_toolkit_code, where_raised
 from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.logs.chain import Error
@@ -21,7 +21,7 @@ from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_options, takes, values_for
 from oddclip.runner.result import Result
 from oddclip.runner.settings import Settings, flags_to_repeat, option_flags
-from oddclip.runner.workers import Attempt, Method, Order, Station
+from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Attempt, Method, Order, WorkerManager
 from oddclip.runtimes.facts import Outcome
 from oddclip.toolkits.catalogue import release_named
 from oddclip.toolkits.toolkit import Release, Step
@@ -29,11 +29,16 @@ from oddclip.toolkits.toolkit import Release, Step
 DEFAULT_TIMEOUT = 120.0
 
 
-FELL_BACK = "the healthy control fails under a fork, so each case gets a fresh process"
+LOG_CHARACTERS = 6000
+MESSAGE_CHARACTERS = 4000
+# The staging folder is gone by the time anyone reads a result, and would make equal results differ.
+_STAGING = re.compile(r"(?<![\w./-])/[^\s'\"]*?oddclip-run-\w+/(?:\d+/(?:clips/)?)?")
 
 
 @dataclass(frozen=True)
 class Control:
+    """How the healthy batch went, which also settles how the step's children are made."""
+
     method: Method
     attempt: Attempt
     judgement: Judgement
@@ -63,7 +68,7 @@ class Runner:
         """With `many_steps`, an option in the settings is passed over by steps that do not have it."""
         self.settings = settings
         self._many_steps = many_steps
-        self._station = Station(settings.runtime)
+        self._workers = WorkerManager(settings.runtime)
         self._controls: dict[object, Control] = {}
 
     def __enter__(self) -> Self:
@@ -74,23 +79,23 @@ class Runner:
 
     def interrupt(self) -> None:
         """For another thread to call: a run that waits for its worker raises KeyboardInterrupt."""
-        self._station.interrupt()
+        self._workers.interrupt()
 
     def close(self) -> None:
-        self._station.close()
+        self._workers.close()
 
     def options_for(self, step: Step) -> dict[str, Scalar]:
         if not self._many_steps:
             check_options([step], self.settings.options)
         return {name: value for name, value in self.settings.options.items() if takes(step, name)}
 
-    def run_job(self, asked: Job) -> Result:
+    def run_job(self, job: Job) -> Result:
         """Runs the step's healthy control if it has not run yet, then the batch, and judges it.
 
         Whatever the step does ends in a result. Only wrong input raises, as UsageError.
         """
-        step, clips, options, release = asked.step, asked.clips, asked.options, asked.release
-        seed, control_options = asked.seed, asked.control_options
+        step, clips, options, release = job.step, job.clips, job.options, job.release
+        seed, control_options = job.seed, job.control_options
         own = {**(control_options or {}), **(options or {})}
         check_options([step], own, "options")
         trusted = {name: value for name, value in own.items() if name in step.trusted_options}
@@ -98,15 +103,15 @@ class Runner:
         locked = release
         if not isinstance(locked, Release):
             locked = release_named(step, locked or self.settings.release)
-        job = self._job(step, clips, healthy | own, self.settings.seed if seed is None else seed)
-        result = self._blank(step, job, healthy | own, locked)
+        order = self._order(step, clips, healthy | own, self.settings.seed if seed is None else seed)
+        result = self._blank(step, order, healthy | own, locked)
         try:
             plan = plan_for(step, locked, healthy, self.settings)
             control = self._control(step, plan, healthy)
             result = self._with_surroundings(result, step, plan, control)
             if not control.trained:
                 return _control_failed(result, control, healthy)
-            attempt = self._station.run(plan, control.method, job)
+            attempt = self._workers.run(plan, control.method, order)
         except UnavailableError as error:
             return replace(
                 result, verdict=Verdict.SKIPPED, reason=str(error), reason_code=Reason.UNAVAILABLE.value
@@ -114,13 +119,16 @@ class Runner:
         except HarnessError as error:
             code = Reason.BUILD_FAILED if isinstance(error, BuildError) else Reason.HARNESS_FAILED
             return replace(result, reason=str(error), reason_code=code.value)
-        result = with_findings(result, attempt, self._judge(step, job, attempt, control.attempt.outcome))
+        result = with_findings(result, attempt, self._judge(step, order, attempt, control.attempt.outcome))
         if self.settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
             return replace(result, objection="--strict: the message does not name the clip")
         return result
 
-    def _job(self, step: Step, clips: Sequence[ClipSpec], options: Mapping[str, Scalar], seed: int) -> Order:
+    def _order(
+        self, step: Step, clips: Sequence[ClipSpec], options: Mapping[str, Scalar], seed: int
+    ) -> Order:
         settings = self.settings
+        timeout = settings.timeout or step.timeout or DEFAULT_TIMEOUT
         return Order(
             function=step.function,
             clips=clips,
@@ -128,23 +136,24 @@ class Runner:
             device=settings.device,
             seed=seed,
             alphabet=settings.alphabet or step.alphabet,
-            timeout=settings.timeout or step.timeout or DEFAULT_TIMEOUT,
+            timeout=timeout,
+            import_timeout=max(timeout, LEAST_IMPORT_SECONDS),
         )
 
-    def _blank(self, step: Step, job: Order, options: dict[str, Scalar], release: Release | None) -> Result:
-        clips = format_clips(job.clips)
+    def _blank(self, step: Step, order: Order, options: dict[str, Scalar], release: Release | None) -> Result:
+        clips = format_clips(order.clips)
         named = release.name if release and release != release_named(step, None) else None
-        flags = flags_to_repeat(replace(self.settings, seed=job.seed), options, named)
+        flags = flags_to_repeat(replace(self.settings, seed=order.seed), options, named)
         return Result(
             Verdict.ERROR,
             "",
             runtime=self.settings.runtime,
-            device=job.device,
+            device=order.device,
             step=step.id,
             clips=clips,
             options=options,
-            seed=job.seed,
-            alphabet=job.alphabet,
+            seed=order.seed,
+            alphabet=order.alphabet,
             rerun=try_command(step.id, clips, flags),
             release=release.name if release else None,
             isolation=self.settings.isolation,
@@ -153,38 +162,54 @@ class Runner:
     def _control(self, step: Step, plan: WorkerPlan, options: Mapping[str, Scalar]) -> Control:
         key = (step, plan, tuple(sorted(options.items())))
         if key not in self._controls:
-            job = self._job(step, step.control, options, self.settings.seed)
+            order = self._order(step, step.control, options, self.settings.seed)
             # It pays for late imports and first calls, which a limit chosen for cases does not allow for.
-            job = replace(job, describe=True, timeout=min(3 * job.timeout, job.timeout + 60))
-
-            def judge(attempt: Attempt) -> Judgement:
-                return self._judge(step, job, attempt, None)
-
-            control = run_control(self._station, plan, job, self.settings.isolation, judge)
+            order = replace(order, describe=True, timeout=min(3 * order.timeout, order.timeout + 60))
+            control = self._controls[key] = self._run_control(step, plan, order)
             if control.note:
                 log.warning("%s: %s", step.id, control.note)
-            self._controls[key] = control
         return self._controls[key]
 
-    def _judge(self, step: Step, job: Order, attempt: Attempt, control: Outcome | None) -> Judgement:
-        around = Context(
+    def _run_control(self, step: Step, plan: WorkerPlan, order: Order) -> Control:
+        def attempt(method: Method) -> Control:
+            made = self._workers.run(plan, method, order)
+            return Control(method, made, self._judge(step, order, made, None))
+
+        first = attempt(Method(self.settings.isolation))
+        if self.settings.isolation == "process" or first.judgement.verdict == Verdict.ERROR:
+            return first
+        if not first.trained:
+            fresh = attempt(Method("process"))
+            note = "the healthy control fails under a fork, so each case gets a fresh process"
+            return replace(fresh, note=note) if fresh.trained else first
+        cold = first.attempt.outcome.main
+        if not cold.modules:
+            return first
+        # What the control imported late, the parent now imports once. That can spoil forking, hence again.
+        warmed = attempt(Method("fork", cold.modules))
+        if warmed.trained and _updates(warmed.attempt.outcome) == _updates(first.attempt.outcome):
+            return warmed
+        self._workers.close()
+        why = "makes other updates" if warmed.trained else f"is {warmed.judgement.verdict}"
+        note = f"with its late imports made beforehand, the control {why}, so each case imports them again"
+        return replace(first, note=note)
+
+    def _judge(self, step: Step, order: Order, attempt: Attempt, control: Outcome | None) -> Judgement:
+        evidence = Evidence(
+            attempt.outcome,
             clip_ids=[clip.id for clip in attempt.clips],
             clip_paths=[f"{attempt.folder}/clips/{clip.file}" for clip in attempt.clips],
             control=control,
             overrides=step.toolkit.overrides,
-            learns=job.device not in step.data_path_only,
-            timeout=job.timeout,
+            device=order.device,
+            learns=order.device not in step.data_path_only,
+            timeout=order.timeout,
             memory=self.settings.memory,
         )
-        judgement = judge_outcome(attempt.outcome, around)
-        stayed_on_cpu = job.device == "cuda" and attempt.outcome.software.used_gpu is False
-        if judgement.verdict == Verdict.TRAINED and stayed_on_cpu:
-            reason = "the step never touched the GPU; move the model and the batch to batch.device"
-            return Judgement(Reason.GPU_UNUSED, reason)
-        return judgement
+        return judge(evidence)
 
     def _with_surroundings(self, result: Result, step: Step, plan: WorkerPlan, control: Control) -> Result:
-        software, target = control.attempt.outcome.software, plan.target
+        software, target = control.attempt.outcome.main.software, plan.target
         release = result.release or software.version
         if target.release and (target.python or target.image or target.requirements):
             # The same number need not be the same code, or the same torch, as the lock's.
@@ -197,7 +222,7 @@ class Runner:
             result,
             release=release,
             isolation=control.method.isolation,
-            device_name=self._station.gpu_name,
+            device_name=self._workers.gpu_name,
             versions=dict(software.versions),
             imported_from=software.imported_from,
             notes=notes,
@@ -209,6 +234,8 @@ def _control_failed(result: Result, control: Control, options: Mapping[str, Scal
     code, reason = found.code, found.reason
     if found.verdict != Verdict.ERROR:
         code = Reason.CONTROL_FAILED
+        if fault := loader_fault(found.chain):
+            reason = f"a native library does not load ({fault})"
         given = " ".join(option_flags(options))
         first = f"Check {given}, mend the step" if given else "Mend the step"
         reason = (
@@ -219,37 +246,6 @@ def _control_failed(result: Result, control: Control, options: Mapping[str, Scal
     return with_findings(result, control.attempt, judgement)
 
 
-def run_control(
-    station: Station, plan: WorkerPlan, job: Order, isolation: str, judge: Callable[[Attempt], Judgement]
-) -> Control:
-    def attempt(method: Method) -> Control:
-        made = station.run(plan, method, job)
-        return Control(method, made, judge(made))
-
-    first = attempt(Method(isolation))
-    if isolation == "process":
-        return first
-    if first.trained:
-        if not first.attempt.outcome.modules:
-            return first
-        # What the control imported late, the parent now imports once. That can spoil forking, hence again.
-        warmed = attempt(Method(isolation, first.attempt.outcome.modules))
-        if warmed.trained and warmed.attempt.outcome.updates == first.attempt.outcome.updates:
-            return warmed
-        station.close()
-        return first
-    if first.judgement.verdict == Verdict.ERROR:
-        return first
-    fresh = attempt(Method("process"))
-    return replace(fresh, note=FELL_BACK) if fresh.trained else first
-
-
-LOG_CHARACTERS = 6000
-MESSAGE_CHARACTERS = 4000
-# The staging folder is gone by the time anyone reads a result, and would make equal results differ.
-_STAGING = re.compile(r"(?<![\w./-])/[^\s'\"]*?oddclip-run-\w+/(?:\d+/(?:clips/)?)?")
-
-
 def with_findings(result: Result, attempt: Attempt, judgement: Judgement) -> Result:
     outcome = attempt.outcome
     staging = f"{attempt.folder}/clips/" if attempt.folder else "\0"
@@ -258,12 +254,13 @@ def with_findings(result: Result, attempt: Attempt, judgement: Judgement) -> Res
         text = text.replace(staging, "")
         return _STAGING.sub("", text) if "oddclip-run-" in text else text
 
-    chain, deciding, log = judgement.chain or outcome.chain, judgement.error, outcome.log
-    if outcome.ending in ("died", "timeout"):
+    process = outcome.main
+    chain, deciding, log = judgement.chain or process.chain, judgement.error, outcome.log
+    if outcome.ending == "timeout" or process.ending == "died":
         log, frames = split_stack_dump(log)
-        deciding = Error(outcome.signal or "Timeout", "", frames) if frames else None
+        deciding = Error(process.signal or "Timeout", "", frames) if frames else None
         chain = (deciding,) if deciding else ()
-    norms = [norm for norm in (outcome.watched_norm, outcome.grad_norm) if norm is not None]
+    watched = process.training.grad_norm if process.training else None
     return replace(
         result,
         verdict=judgement.verdict,
@@ -273,20 +270,24 @@ def with_findings(result: Result, attempt: Attempt, judgement: Judgement) -> Res
         signature=judgement.signature,
         names_clip=judgement.names_clip,
         seconds=round(outcome.seconds, 4),
-        loss=_plain(outcome.loss),
-        grad_norm=_plain(norms[0] if norms else None),
-        updates=outcome.updates,
-        used=outcome.used,
+        loss=_plain(process.loss),
+        grad_norm=_plain(process.grad_norm if watched is None else watched),
+        updates=_updates(outcome),
+        used=process.used,
         peak_memory=outcome.peak_memory,
         error_type=judgement.error.type if judgement.error else None,
         raised=where_raised(deciding) if deciding else None,
         errors=[_stored(error, tidy(error.message[:MESSAGE_CHARACTERS])) for error in chain],
-        log="" if judgement.verdict == Verdict.TRAINED else tidy(log[-LOG_CHARACTERS:]),
+        log=tidy(log[-(LOG_CHARACTERS // 4 if judgement.verdict == Verdict.TRAINED else LOG_CHARACTERS) :]),
     )
 
 
 def try_command(step: str, clips: Sequence[str], flags: Sequence[str]) -> str:
     return shlex.join(["oddclip", "try", step, *clips, *flags])
+
+
+def _updates(outcome: Outcome) -> int | None:
+    return outcome.main.training.updates if outcome.main.training else None
 
 
 def _plain(number: float | None) -> float | str | None:

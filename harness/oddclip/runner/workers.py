@@ -10,21 +10,27 @@ from oddclip.clips.clip import ClipSpec, StagedClip
 from oddclip.clips.staging import stage_clips
 from oddclip.errors import HarnessError
 from oddclip.files.tables import Scalar
-from oddclip.judge.checks import Context, judge_outcome
+from oddclip.judge.checks import Evidence, judge
+from oddclip.progress import task
 from oddclip.runner.launching import WorkerPlan, open_runtime
 from oddclip.runtimes.connection import Connection, WorkerLost
-from oddclip.runtimes.facts import Outcome
+from oddclip.runtimes.facts import Outcome, ProcessFacts
 from oddclip.runtimes.runtime import Runtime, Target
 from oddclip.runtimes.staging import Staging, remove_tree
 from oddclip.toolkits.toolkit import Function
 
-IMPORT_SECONDS = 900.0
-# Beyond a case's own limit, for the worker to kill it and answer.
+SETUP_SECONDS = 900.0
+# An import may take any time while it moves on. One module may take the time limit, or this if that is less.
+LEAST_IMPORT_SECONDS = 10.0
+# Beyond a limit, for the worker to notice it and answer.
 GRACE_SECONDS = 30.0
+_READY = Outcome(processes=(ProcessFacts("returned"),))
 
 
 @dataclass(frozen=True)
 class Order:
+    """What a worker is asked to run: a job with every default filled in."""
+
     function: Function
     clips: Sequence[ClipSpec]
     options: Mapping[str, Scalar]
@@ -32,73 +38,85 @@ class Order:
     seed: int
     alphabet: str
     timeout: float
+    import_timeout: float
     kind: str = "step"  # or setup
     describe: bool = False  # also report the software and the modules that the step needed
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """An order's outcome, and the clips as the step had them."""
+
     outcome: Outcome
     clips: Sequence[StagedClip] = ()
     folder: Path | None = None  # where the clips were
 
 
-class Server:
-    """Its methods raise WorkerLost, after which it can only be closed."""
+@dataclass(frozen=True)
+class Method:
+    """How a step's children are made."""
+
+    isolation: str
+    modules: tuple[str, ...] = ()  # for the parent to import, beyond the step's file
+
+
+class Worker:
+    """One worker with its staging folder. Its methods raise WorkerLost, after which it can only be closed."""
 
     def __init__(self, runtime: Runtime, plan: WorkerPlan) -> None:
         self.plan = plan
         self.staging = Staging()
         self._numbers = itertools.count(1)
-        self._imported: set[Path] = set()
         try:
             self._connection = Connection(runtime, plan.launch(self.staging.path), self.staging)
         except BaseException:
             self.staging.remove()
             raise
 
-    def import_file(self, file: Path, modules: Sequence[str] = ()) -> Outcome:
+    def import_step(self, order: Order, modules: Sequence[str]) -> Outcome:
         """From now on children are born with it. Until then, each imports for itself."""
-        request = {"do": "import", "modules": list(modules), **self._place(file)}
-        outcome = Outcome.from_answer(self._connection.ask(request, IMPORT_SECONDS))
-        self._imported.add(file)
-        return outcome
+        request = {"do": "import", "modules": list(modules), **self._place(order)}
+        with task(f"importing {order.function.file.name}", unit="") as importing:
+            try:
+                answer = self._connection.ask(request, order.import_timeout + 5, importing)
+            except WorkerLost as lost:
+                if not lost.silent:
+                    raise
+                return Outcome(processes=(ProcessFacts("stalled"),), log=lost.ending.output)
+        return Outcome.from_answer(answer)
 
-    def find_gpu(self) -> dict[str, Any]:
-        request = {"do": "find-gpu", "folder": ".", "import_timeout": IMPORT_SECONDS, "memory": None}
-        return self._connection.ask(request, IMPORT_SECONDS + GRACE_SECONDS)
+    def find_gpu(self) -> ProcessFacts:
+        (self.staging.path / "gpu").mkdir()
+        request = {"do": "find-gpu", "folder": "gpu", "import_timeout": SETUP_SECONDS, "memory": None}
+        return Outcome.from_answer(self._connection.ask(request, SETUP_SECONDS + GRACE_SECONDS)).main
 
-    def run(self, job: Order) -> Attempt:
+    def run(self, order: Order) -> Attempt:
         folder = self.staging.path / str(next(self._numbers))
         toolkit = self.plan.target.toolkit
-        # With its file imported, only a lock that the parent held at the fork can keep a child from starting.
-        starting = job.timeout if job.function.file in self._imported else IMPORT_SECONDS
         try:
             self.staging.restore_shared()
             (folder / "work").mkdir(parents=True)
-            (folder / "clips").mkdir()
-            clips = stage_clips(job.clips, folder / "clips", seed=job.seed, alphabet=job.alphabet)
+            clips = stage_clips(order.clips, folder / "clips", seed=order.seed, alphabet=order.alphabet)
             request = {
-                "do": job.kind,
-                **self._place(job.function.file),
-                "function": job.function.name,
+                "do": order.kind,
+                **self._place(order),
+                "function": order.function.name,
                 "folder": folder.name,
                 "clips": [vars(clip) | {"extra": dict(clip.extra)} for clip in clips],
-                "options": dict(job.options),
-                "device": job.device,
-                "seed": job.seed,
+                "options": dict(order.options),
+                "device": order.device,
+                "seed": order.seed,
                 "in_workdir": self.plan.cwd is None,
-                "timeout": job.timeout,
-                "import_timeout": starting,
-                "memory": self.plan.memory if job.kind == "step" else None,
-                "describe": job.describe,
+                "timeout": order.timeout,
+                "memory": self.plan.memory if order.kind == "step" else None,
+                "describe": order.describe,
                 "package": toolkit.package,
                 "module": toolkit.module,
             }
-            answer = self._connection.ask(request, starting + job.timeout + GRACE_SECONDS)
+            answer = self._connection.ask(request, order.import_timeout + order.timeout + GRACE_SECONDS)
         finally:
             remove_tree(folder)
-        if job.kind == "setup":
+        if order.kind == "setup":
             self.staging.keep_shared()
         return Attempt(Outcome.from_answer(answer), clips, folder)
 
@@ -111,86 +129,77 @@ class Server:
         finally:
             self.staging.remove()
 
-    def _place(self, file: Path) -> dict[str, Any]:
-        folders = [file.parent, *filter(None, [self.plan.cwd])]
-        return {"file": str(file), "folders": [str(folder) for folder in folders]}
+    def _place(self, order: Order) -> dict[str, Any]:
+        folders = [order.function.file.parent, *filter(None, [self.plan.cwd])]
+        return {
+            "file": str(order.function.file),
+            "folders": [str(folder) for folder in folders],
+            "import_timeout": order.import_timeout,
+        }
 
 
-@dataclass(frozen=True)
-class Method:
-    """How a step's children are made."""
+class WorkerManager:
+    """Holds at most one worker, and starts another when an order needs other surroundings."""
 
-    isolation: str
-    modules: tuple[str, ...] = ()  # for the parent to import, beyond the step's file
-
-
-class Station:
     def __init__(self, runtime: str) -> None:
         self.gpu_name: str | None = None
         self._runtime = runtime
         self._runtimes: dict[Target, Runtime | HarnessError] = {}
-        self._server: Server | None = None
+        self._worker: Worker | None = None
         self._isolation = ""
-        self._ready: dict[tuple[Function, Method], Outcome] = {}
+        self._ready: set[tuple[Function, Method]] = set()
         self._set_up: Outcome | None = None
 
-    def run(self, plan: WorkerPlan, method: Method, job: Order) -> Attempt:
+    def run(self, plan: WorkerPlan, method: Method, order: Order) -> Attempt:
         """A worker that something else killed says nothing about the batch, so the batch gets a second."""
-        try:
-            return self._attempt(plan, method, job)
-        except WorkerLost as lost:
-            self.close()
-            if lost.ending.out_of_memory or lost.silent:
-                return Attempt(_outcome_of(lost))
-        try:
-            return self._attempt(plan, method, job)
-        except WorkerLost as lost:
-            self.close()
-            return Attempt(_outcome_of(lost))
+        attempt, may_retry = self._attempt(plan, method, order)
+        return self._attempt(plan, method, order)[0] if may_retry else attempt
 
     def interrupt(self) -> None:
-        if server := self._server:
-            server.interrupt()
+        if worker := self._worker:
+            worker.interrupt()
 
     def close(self) -> None:
-        server, self._server = self._server, None
-        self._ready, self._set_up = {}, None
-        if server:
-            server.close()
+        worker, self._worker = self._worker, None
+        self._ready, self._set_up = set(), None
+        if worker:
+            worker.close()
 
-    def _attempt(self, plan: WorkerPlan, method: Method, job: Order) -> Attempt:
+    def _attempt(self, plan: WorkerPlan, method: Method, order: Order) -> tuple[Attempt, bool]:
+        started = False
         try:
-            try:
-                server, readiness = self._prepare(plan, method, job)
-            except WorkerLost as lost:
-                raise _LostBeforeTheStep(lost.ending) from None
-            attempt = server.run(job) if readiness.ending == "returned" else Attempt(readiness)
-            if attempt.outcome.oom_killed:
-                self.close()  # what filled a container, such as shared memory, outlives the process
-            return attempt
-        except OSError as error:
+            worker, readiness = self._prepare(plan, method, order)
+            started = readiness.returned
+            attempt = worker.run(order) if started else Attempt(readiness)
+        except BaseException as error:
+            # Whatever broke the wait, such as pytest-timeout, the worker's next answer is of no use.
             self.close()
-            raise HarnessError(
-                f"cannot stage the clips ({error.strerror or error}); free some space, or set TMPDIR"
-            ) from error
-        except KeyboardInterrupt:
-            self.close()
+            if isinstance(error, WorkerLost):
+                return Attempt(_outcome_of(error, started)), not (error.ending.out_of_memory or error.silent)
+            if isinstance(error, OSError):
+                raise HarnessError(
+                    f"cannot stage the clips ({error.strerror or error}); free some space, or set TMPDIR"
+                ) from error
             raise
-
-    def _prepare(self, plan: WorkerPlan, method: Method, job: Order) -> tuple[Server, Outcome]:
-        if self._server is None or self._server.plan != plan or self._isolation != method.isolation:
+        # Half an import stays in the worker, and what filled a container outlives its process.
+        if attempt.outcome.oom_killed or not started:
             self.close()
-            self._server = Server(self._open(plan.target), plan)
+        return attempt, False
+
+    def _prepare(self, plan: WorkerPlan, method: Method, order: Order) -> tuple[Worker, Outcome]:
+        if self._worker is None or self._worker.plan != plan or self._isolation != method.isolation:
+            self.close()
+            self._worker = Worker(self._open(plan.target), plan)
             self._isolation = method.isolation
             if plan.gpu is not None:
-                self._verify_gpu(self._server)
-        server = self._server
-        key = (job.function, method)
-        if key not in self._ready:
-            forks = method.isolation == "fork"
-            imported = server.import_file(job.function.file, method.modules) if forks else Outcome("returned")
-            self._ready[key] = self._setup(server, job) if imported.ending == "returned" else imported
-        return server, self._ready[key]
+                self._verify_gpu(self._worker)
+        worker = self._worker
+        if method.isolation == "fork" and (order.function, method) not in self._ready:
+            if not (imported := worker.import_step(order, method.modules)).returned:
+                return worker, imported
+            self._ready.add((order.function, method))
+        self._set_up = self._set_up or self._setup(worker, order)
+        return worker, self._set_up
 
     def _open(self, target: Target) -> Runtime:
         if target not in self._runtimes:
@@ -203,44 +212,35 @@ class Station:
             raise runtime
         return runtime
 
-    def _verify_gpu(self, server: Server) -> None:
-        found = server.find_gpu()
-        self.gpu_name = found.get("name")
+    def _verify_gpu(self, worker: Worker) -> None:
+        found = worker.find_gpu()
+        self.gpu_name = found.gpu_name
         if self.gpu_name is None:
-            self.close()
-            problem = found.get("problem", "asking the driver crashed")
             raise HarnessError(
-                f"--device cuda: where the step runs, {problem}; check the driver and, for containers, "
-                "the NVIDIA Container Toolkit"
+                f"--device cuda: where the step runs, {found.problem or 'asking the driver crashed'}; "
+                "check the driver and, for containers, the NVIDIA Container Toolkit"
             )
 
-    def _setup(self, server: Server, job: Order) -> Outcome:
-        setup = server.plan.target.toolkit.setup
+    def _setup(self, worker: Worker, order: Order) -> Outcome:
+        setup = worker.plan.target.toolkit.setup
         if setup is None:
-            return Outcome("returned")
-        if self._set_up is None:
-            job = replace(job, function=setup, clips=(), kind="setup", timeout=IMPORT_SECONDS, seed=0)
-            self._set_up = server.run(replace(job, describe=False)).outcome
-            if self._set_up.ending not in ("returned", "unloadable"):
-                judgement = judge_outcome(self._set_up, Context((), timeout=job.timeout))
-                problem = f"the toolkit's setup failed: {judgement.message[:500] or judgement.reason}"
-                self._set_up = replace(self._set_up, ending="lost", problem=problem, oom_killed=False)
-        return self._set_up
+            return _READY
+        order = replace(order, function=setup, clips=(), kind="setup", timeout=SETUP_SECONDS, seed=0)
+        outcome = worker.run(replace(order, describe=False)).outcome
+        if outcome.returned or outcome.main.ending == "unloadable":
+            return outcome
+        judgement = judge(Evidence(outcome, timeout=order.timeout))
+        problem = f"the toolkit's setup failed: {judgement.message[:500] or judgement.reason}"
+        return replace(outcome, ending="lost", problem=problem)
 
 
-class _LostBeforeTheStep(WorkerLost):
-    pass
-
-
-def _outcome_of(lost: WorkerLost) -> Outcome:
+def _outcome_of(lost: WorkerLost, started: bool) -> Outcome:
     ending = lost.ending
     if ending.runtime_lost:
-        return Outcome("lost", ending.output, problem=f"the runtime went away: {ending.description}")
-    if isinstance(lost, _LostBeforeTheStep):
+        return Outcome("lost", log=ending.output, problem=f"the runtime went away: {ending.description}")
+    if not started:
         why = "ran out of memory" if ending.out_of_memory else f"ended ({ending.description})"
-        return Outcome("lost", ending.output, problem=f"the worker {why} before it could run the step")
-    if ending.out_of_memory:
-        return Outcome("memory", ending.output)
-    if lost.silent:
-        return Outcome("timeout", ending.output)
-    return Outcome("died", ending.output, signal=ending.description)
+        return Outcome("lost", log=ending.output, problem=f"the worker {why} before it could run the step")
+    if ending.out_of_memory or lost.silent:
+        return Outcome("memory" if ending.out_of_memory else "timeout", log=ending.output)
+    return Outcome(processes=(ProcessFacts("died", signal=ending.description),), log=ending.output)

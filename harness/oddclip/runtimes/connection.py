@@ -1,5 +1,6 @@
 """The host's end of a worker: one request, one answer."""
 
+import itertools
 import json
 import socket
 import time
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from oddclip.progress import Task
 from oddclip.runtimes.runtime import Ending, Launch, Runtime
 from oddclip.runtimes.staging import Staging
 
@@ -14,6 +16,8 @@ START_SECONDS = 120
 
 
 class WorkerLost(Exception):
+    """The worker ended, or fell silent, before it answered."""
+
     def __init__(self, ending: Ending, *, silent: bool = False) -> None:
         super().__init__(ending.description)
         self.ending = ending
@@ -21,10 +25,13 @@ class WorkerLost(Exception):
 
 
 class Connection:
+    """Starts a worker and talks to it. After WorkerLost, or a wait that was broken off, only close it."""
+
     def __init__(self, runtime: Runtime, launch: Launch, staging: Staging) -> None:
         self._socket: socket.socket | None = None
         self._ending: Ending | None = None
         self._waiting = self._interrupted = False
+        self._numbers = itertools.count(1)
         address = staging.path / "socket"
         address.unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as listener:
@@ -35,30 +42,35 @@ class Connection:
             self._process = runtime.start(launch)
             try:
                 self._socket = self._accept(listener)
+                self._lines = self._socket.makefile("rb", 1 << 20)
             except BaseException:
                 listener.close()
                 self.close()
                 raise
         address.unlink(missing_ok=True)
 
-    def ask(self, request: Mapping[str, Any], patience: float) -> dict[str, Any]:
+    def ask(self, request: Mapping[str, Any], patience: float, work: Task | None = None) -> dict[str, Any]:
+        """The answer to this very request. `patience` starts anew at each word of an import's progress."""
         assert self._socket is not None
+        number = next(self._numbers)
         self._waiting = True
         self._socket.settimeout(patience)
-        parts = [b""]
         try:
-            self._socket.sendall(json.dumps(request, default=str).encode() + b"\n")
-            while not parts[-1].endswith(b"\n"):
-                parts.append(self._socket.recv(1 << 20))
-                if not parts[-1]:
-                    raise ConnectionResetError
+            self._socket.sendall(json.dumps({**request, "number": number}, default=str).encode() + b"\n")
+            while (line := self._lines.readline()).endswith(b"\n"):
+                answer: dict[str, Any] = json.loads(line)
+                if answer["number"] != number:
+                    break
+                if "importing" not in answer:
+                    self._waiting = False
+                    return answer
+                if work:
+                    work.advance(0, answer["importing"])
+            raise ConnectionResetError
         except OSError as error:
             if self._interrupted:
                 raise KeyboardInterrupt from None
             raise WorkerLost(self.close(), silent=isinstance(error, TimeoutError)) from None
-        self._waiting = False
-        answer: dict[str, Any] = json.loads(b"".join(parts))
-        return answer
 
     def interrupt(self) -> None:
         """From another thread: a request that waits for its answer ends as it would on Ctrl-C."""
@@ -70,7 +82,7 @@ class Connection:
     def close(self) -> Ending:
         if self._ending is None:
             if self._socket is not None:
-                with suppress(OSError), self._socket:
+                with suppress(OSError), self._socket, self._lines:
                     if not self._waiting:
                         self._socket.sendall(b'{"do": "quit"}\n')
             self._ending = self._process.stop()

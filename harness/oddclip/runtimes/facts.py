@@ -1,30 +1,43 @@
-"""The raw facts of one batch, as the worker reports them."""
+"""The raw facts of one batch, as the worker reports them: one record for each process."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from oddclip.logs.chain import Chain, Error, Frame
+import msgspec
 
-# unloadable: the step's file did not import. lost: the worker itself went away.
-Kind = Literal["returned", "raised", "died", "timeout", "memory", "unloadable", "lost"]
+from oddclip.logs.chain import Chain
 
 
 @dataclass(frozen=True)
 class Software:
-    versions: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """What the step ran on."""
+
+    versions: dict[str, str] = field(default_factory=dict, hash=False)
     version: str | None = None  # the toolkit's
     imported_from: str | None = None
     used_gpu: bool | None = None  # None without torch
 
 
 @dataclass(frozen=True)
-class Outcome:
-    ending: Kind
-    log: str = ""
-    seconds: float = 0.0
-    peak_memory: int | None = None
-    problem: str | None = None  # how the step broke the contract, or how the worker was lost
+class Training:
+    """What the watch on torch saw."""
+
+    updates: int = 0
+    grad_norm: float | None = None  # the largest, or the first that was not finite
+    bad_loss: float | None = None  # one that was differentiated though not finite
+
+
+@dataclass(frozen=True)
+class ProcessFacts:
+    """One process. It was still `running` if it was ended from outside; `stalled` is an endless import."""
+
+    ending: Literal["running", "returned", "raised", "died", "unloadable", "stalled"] = "running"
+    importing: str | None = None  # while it loads the step's file
+    chain: Chain = ()
+    signal: str | None = None
+    exit_status: int | None = None
+    problem: str | None = None  # how the step broke the contract
 
     # What the step returned.
     loss: float | None = None
@@ -32,27 +45,35 @@ class Outcome:
     used: int | None = None
     left_out: tuple[str, ...] | None = None  # where the step named the clips that it used
 
-    # What the watch on torch saw.
-    updates: int | None = None
-    watched_norm: float | None = None
-    watched_loss: float | None = None  # one that was differentiated though not finite
-
-    chain: Chain = ()
-    signal: str | None = None
-    exit_status: int | None = None
-    oom_killed: bool = False  # the kernel killed for memory meanwhile
+    training: Training | None = None
 
     # Asked of the control only.
     modules: tuple[str, ...] = ()
     software: Software = Software()
+    gpu_name: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One batch. It `ended` by itself, was stopped at a limit, or was `lost` with the worker."""
+
+    ending: Literal["ended", "timeout", "memory", "lost"] = "ended"
+    processes: tuple[ProcessFacts, ...] = (ProcessFacts(),)  # the step's own comes first
+    log: str = ""
+    seconds: float = 0.0
+    peak_memory: int | None = None
+    oom_killed: bool = False  # the kernel killed for memory meanwhile
+    disk_full: bool = False
+    problem: str | None = None  # how the worker was lost
 
     @classmethod
     def from_answer(cls, answer: Mapping[str, Any]) -> "Outcome":
-        values = {each.name: answer[each.name] for each in fields(cls) if each.name in answer}
-        values |= {key: tuple(values[key]) for key in ("left_out", "modules") if key in values}
-        values["software"] = Software(**answer.get("software", {}))
-        values["chain"] = tuple(
-            Error(**error | {"frames": tuple(Frame(**frame) for frame in error["frames"])})
-            for error in answer.get("chain", ())
-        )
-        return cls(**values)
+        return msgspec.convert(answer, cls)
+
+    @property
+    def main(self) -> ProcessFacts:
+        return self.processes[0]
+
+    @property
+    def returned(self) -> bool:
+        return self.ending == "ended" and self.main.ending == "returned"

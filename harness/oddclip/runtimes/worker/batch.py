@@ -1,5 +1,6 @@
-"""What a step is given."""
+"""What a step is given, and what it may return."""
 
+import operator
 import os
 import resource
 import signal
@@ -9,21 +10,28 @@ from . import wire
 
 MYPY = False
 if MYPY:
-    from typing import Any, Mapping, Optional, Sequence
+    from typing import Any, Dict, List, Mapping, Optional, Sequence
+
+KEYS = ("loss", "grad_norm", "used")
 
 
 class Clip(object):
+    """One clip of a batch: a private audio file at `path`, and what is known of it.
+
+    `samples` counts one channel, `duration` is in seconds, and `extra` holds a manifest's other columns.
+    """
+
     def __init__(self, folder, values):
         # type: (str, Mapping[str, Any]) -> None
-        self.id = values["id"]
-        self.path = os.path.join(folder, values["file"])
-        self.text = values["text"]
-        self.speaker = values["speaker"]
-        self.samples = values["samples"]
-        self.sample_rate = values["sample_rate"]
-        self.channels = values["channels"]
+        self.id = values["id"]  # type: str
+        self.path = os.path.join(folder, values["file"])  # type: str
+        self.text = values["text"]  # type: str
+        self.speaker = values["speaker"]  # type: str
+        self.samples = values["samples"]  # type: int
+        self.sample_rate = values["sample_rate"]  # type: int
+        self.channels = values["channels"]  # type: int
         self.duration = self.samples / float(self.sample_rate) if self.sample_rate else 0.0
-        self.extra = values["extra"]
+        self.extra = values["extra"]  # type: Dict[str, Any]
 
     def __repr__(self):
         # type: () -> str
@@ -31,6 +39,8 @@ class Clip(object):
 
 
 class Output(object):
+    """What a program printed."""
+
     def __init__(self, stdout, stderr):
         # type: (str, str) -> None
         self.stdout = stdout
@@ -38,6 +48,8 @@ class Output(object):
 
 
 class ProgramError(Exception):
+    """A program that `Batch.run` started has failed."""
+
     def __init__(self, program, returncode, stdout, stderr):
         # type: (str, int, str, str) -> None
         Exception.__init__(self, program, returncode, stdout, stderr)
@@ -53,13 +65,19 @@ class ProgramError(Exception):
 
 
 class Batch(object):
+    """The one argument of a step. Import it for type annotations only: a step runs without oddclip.
+
+    Train on `clips`, on `device`, with `options`. random, numpy and torch are already seeded with `seed`.
+    `workdir` is an empty folder, and `shared` is the one that the toolkit's setup filled.
+    """
+
     def __init__(self, staging, request):
         # type: (str, Mapping[str, Any]) -> None
         folder = os.path.join(staging, request["folder"])
         self.clips = [Clip(os.path.join(folder, "clips"), each) for each in request["clips"]]
-        self.options = request["options"]
-        self.device = request["device"]
-        self.seed = request["seed"]
+        self.options = request["options"]  # type: Dict[str, Any]
+        self.device = request["device"]  # type: str
+        self.seed = request["seed"]  # type: int
         self.workdir = os.path.join(folder, "work")
         self.shared = os.path.join(staging, "shared")
 
@@ -108,3 +126,40 @@ def signal_name(number):
 def _native(data):
     # type: (Any) -> Any
     return data if wire.PYTHON_2 else wire.to_text(data)
+
+
+def read_returned(value, clip_ids):
+    # type: (Any, List[str]) -> Dict[str, Any]
+    """Plain numbers, or a `problem` that says what is wrong."""
+    values = value if isinstance(value, dict) else {"loss": value}
+    if "loss" not in values or any(key not in KEYS for key in values):
+        found = ", ".join(sorted(str(key) for key in values)) or "none"
+        return {"problem": "returned a dict whose keys are %s; give loss, and grad_norm or used" % found}
+    facts = _read_used(values.get("used"), clip_ids)
+    for key in ("loss", "grad_norm"):
+        number = values.get(key)  # type: Any
+        if number is None and (key != "loss" or facts.get("used") == 0):
+            continue
+        try:
+            facts[key] = float(number.detach() if hasattr(number, "detach") else number)
+        except Exception:
+            return {"problem": "returned %s as its %s; return one number" % (repr(number)[:80], key)}
+    return facts
+
+
+def _read_used(used, clip_ids):
+    # type: (Any, List[str]) -> Dict[str, Any]
+    if used is None:
+        return {}
+    if isinstance(used, (list, tuple, set, frozenset)):
+        if all(each in clip_ids for each in used):
+            left_out = [each for each in clip_ids if each not in used]
+            return {"used": len(clip_ids) - len(left_out), "left_out": left_out}
+    else:
+        try:
+            if not isinstance(used, bool) and 0 <= operator.index(used) <= len(clip_ids):
+                return {"used": int(operator.index(used))}
+        except TypeError:
+            pass
+    wanted = "a count from 0 to %d, or the ids of the clips" % len(clip_ids)
+    return {"problem": "returned %s as used; give %s" % (repr(used)[:80], wanted)}

@@ -1,4 +1,4 @@
-"""The life of one child: from the fork to its one answer."""
+"""The life of one child: from the fork to its last word."""
 
 import importlib
 import os
@@ -7,12 +7,13 @@ import resource
 import signal
 import sys
 import tempfile
+import time
 
 from . import processes, surroundings, wire
-from .batch import Batch
-from .exceptions import describe_chain
-from .importing import load_file, when_imported
-from .returned import read_returned
+from .batch import Batch, read_returned
+from .exceptions import describe_current
+from .importing import announcing_imports, load_file, when_imported
+from .record import Record
 from .watch import Watch
 
 MYPY = False
@@ -23,19 +24,22 @@ if MYPY:
 SHOW_STACK = signal.SIGURG
 
 
-def live(staging, request, log, answers):
-    # type: (str, Dict[str, Any], int, int) -> None
+def live(staging, request, log):
+    # type: (str, Dict[str, Any], int) -> None
     """Never returns."""
     pid = os.getpid()
     try:
-        _isolate(log, os.path.join(staging, request["folder"]))
-        answer = _act(staging, request, answers)
+        record = Record(os.path.join(staging, request["folder"]))
+        _isolate(log, record.folder)
+        record.tell()
+        facts = _act(staging, request, record)
         # A step that forks may come back twice.
         if os.getpid() == pid:
             flush()
             usage = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-            answer["peak_memory"] = max(each.ru_maxrss for each in usage) * 1024
-            wire.send(answers, answer)
+            record.tell(peak_memory=max(each.ru_maxrss for each in usage) * 1024, **facts)
+            while True:  # the supervisor looks at what it holds, and then ends it
+                time.sleep(60)
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:
@@ -67,15 +71,17 @@ def _isolate(log, folder):
         faulthandler.register(SHOW_STACK, 2)
 
 
-def _act(staging, request, answers):
-    # type: (str, Dict[str, Any], int) -> Dict[str, Any]
+def _act(staging, request, record):
+    # type: (str, Dict[str, Any], Record) -> Dict[str, Any]
     if request["do"] == "find-gpu":
         return dict(surroundings.describe_gpu(), ending="returned")
     try:
-        function = getattr(load_file(request["file"], request["folders"]), request["function"])
+        with announcing_imports(lambda name: record.tell(importing=name)):
+            function = getattr(load_file(request["file"], request["folders"]), request["function"])
     except BaseException:
-        return {"ending": "unloadable", "chain": describe_chain(*sys.exc_info()[1:])}
-    wire.send(answers, {"started": True})
+        return {"ending": "unloadable", "chain": describe_current()}
+    record.tell(importing=None)
+
     batch = Batch(staging, request)
     clip_ids = [clip.id for clip in batch.clips]
     if request["in_workdir"]:
@@ -89,14 +95,14 @@ def _act(staging, request, answers):
         value = function(batch)
         if watch.torch is not None and watch.torch.cuda.is_initialized():
             watch.torch.cuda.synchronize()  # an error in a kernel may still be on its way
-        answer = read_returned(value, clip_ids) if request["do"] == "step" else {}
-        answer.update(watch.facts(), ending="returned")
+        facts = read_returned(value, clip_ids) if request["do"] == "step" else {}
+        facts.update(training=watch.facts(), ending="returned")
     except BaseException:
-        answer = {"ending": "raised", "chain": describe_chain(*sys.exc_info()[1:])}
+        facts = {"ending": "raised", "chain": describe_current()}
     if request["describe"]:
-        answer["modules"] = _modules_since(earlier, staging)
-        answer["software"] = surroundings.describe_software(request["package"], request["module"])
-    return answer
+        facts["modules"] = _modules_since(earlier, staging)
+        facts["software"] = surroundings.describe_software(request["package"], request["module"])
+    return facts
 
 
 def _seed(seed):

@@ -3,6 +3,7 @@
 import linecache
 import opcode
 import os
+import sys
 
 from . import wire
 from .batch import ProgramError, signal_name
@@ -15,6 +16,11 @@ MOST_CHARACTERS = 40000
 MOST_FRAMES = 120
 MOST_ERRORS = 20
 OWN_FOLDER = os.path.dirname(os.path.abspath(__file__))
+
+
+def describe_current():
+    # type: () -> List[Dict[str, Any]]
+    return describe_chain(*sys.exc_info()[1:])
 
 
 def describe_chain(error, traceback):

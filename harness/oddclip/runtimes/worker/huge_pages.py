@@ -3,7 +3,7 @@
 import ctypes
 
 from .processes import LIBC
-from .supervision import clock
+from .wire import clock
 
 MYPY = False
 if MYPY:

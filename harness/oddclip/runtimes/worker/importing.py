@@ -1,13 +1,16 @@
 """Imports a step's file, and acts on libraries whenever they are imported."""
 
+import contextlib
 import importlib
 import os
 import sys
 import types
 
+from .wire import clock
+
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, Sequence
+    from typing import Any, Callable, Dict, Iterator, List, Sequence
 
 _loaded = {}  # type: Dict[str, Any]
 
@@ -63,6 +66,36 @@ def preload(names):
             importlib.import_module(name)
         except (Exception, SystemExit):
             continue  # the child imports it itself, in whatever way made it work
+
+
+@contextlib.contextmanager
+def announcing_imports(announce):
+    # type: (Callable[[str], Any]) -> Iterator[None]
+    """Names a module now and then while imports go on, which tells a slow import from one that is stuck."""
+    finders = sys.meta_path  # type: List[Any]
+    announcer = _Announcer(announce)
+    finders.insert(0, announcer)
+    try:
+        yield
+    finally:
+        if announcer in finders:
+            finders.remove(announcer)
+
+
+class _Announcer(object):
+    def __init__(self, announce):
+        # type: (Callable[[str], Any]) -> None
+        self.announce = announce
+        self.pid = os.getpid()
+        self.due = clock() + 0.25
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, Any, Any) -> None
+        if clock() > self.due and os.getpid() == self.pid:
+            self.due = clock() + 0.25
+            self.announce(name)
+
+    find_module = find_spec  # Python 2's protocol
 
 
 def when_imported(name, act):

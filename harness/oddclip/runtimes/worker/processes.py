@@ -3,15 +3,20 @@
 import ctypes
 import errno
 import os
+import re
 import signal
+import time
 
 MYPY = False
 if MYPY:
-    from typing import Container, Dict, List
+    from typing import Container, Dict, Iterable, List, Set
 
 LIBC = ctypes.CDLL(None)
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
+SHARED_MEMORY = "/dev/shm"
+# These remove semaphores and shared memory once their clients are gone, if they are left to.
+_JANITOR = re.compile(r"(?:resource|semaphore)_tracker|torch_shm_manager")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -49,15 +54,50 @@ def descendants(spared=()):
 
 def end_all(spared=()):
     # type: (Container[int]) -> None
+    patience = time.time() + 1
     while True:
-        alive = [pid for pid in descendants(spared) if kill(pid)]
-        if not alive:
+        found = descendants(spared)
+        waiting = [pid for pid in found if time.time() < patience and _is_janitor(pid)]
+        alive = [pid for pid in found if pid not in waiting and kill(pid)]
+        if not alive and not waiting:
             return
+        if not alive:
+            time.sleep(0.005)
         for pid in alive:
             try:
                 os.waitpid(pid, 0)
             except OSError:
                 continue  # not ours yet; the next round has it
+
+
+def _is_janitor(pid):
+    # type: (int) -> bool
+    return bool(_JANITOR.search(_read("/proc/%d/cmdline" % pid)))
+
+
+def shared_memory():
+    # type: () -> Set[str]
+    try:
+        return set(os.listdir(SHARED_MEMORY))
+    except OSError:
+        return set()
+
+
+def held_by(pids, names):
+    # type: (Iterable[int], Iterable[str]) -> List[str]
+    """Those files of shared memory that these processes have mapped, or named after themselves."""
+    owners = {str(pid) for pid in pids}
+    maps = (line.split() for pid in owners for line in _read("/proc/%s/maps" % pid).splitlines())
+    inodes = {int(fields[4]) for fields in maps if "".join(fields[5:6]).startswith(SHARED_MEMORY)}
+    held = []
+    for name in names:
+        path = os.path.join(SHARED_MEMORY, name)
+        try:
+            if owners & set(re.split("[-_.]", name)) or os.lstat(path).st_ino in inodes:
+                held.append(path)
+        except OSError:
+            continue
+    return held
 
 
 def kill(pid, number=signal.SIGKILL):

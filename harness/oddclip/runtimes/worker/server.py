@@ -7,11 +7,10 @@ import resource
 import select
 import shutil
 import signal
-import socket
 import sys
 
 from . import child, huge_pages, importing, processes, wire
-from .exceptions import describe_chain
+from .exceptions import describe_current
 from .supervision import HostGone, Supervisor
 
 MYPY = False
@@ -47,18 +46,10 @@ def _settle(staging):
 
 def _connect(staging):
     # type: (str) -> int
-    connection = socket.socket(socket.AF_UNIX)
-    origin = os.getcwd()
-    os.chdir(staging)  # a socket's whole path may be too long
     try:
-        connection.connect("socket")
-    except socket.error:
+        return wire.connect(staging, "socket")
+    except EnvironmentError:
         raise HostGone()
-    os.chdir(origin)
-    host = os.dup(connection.fileno())
-    connection.close()
-    fcntl.fcntl(host, fcntl.F_SETFD, fcntl.FD_CLOEXEC)
-    return host
 
 
 def _answer_requests(staging, host):
@@ -70,11 +61,11 @@ def _answer_requests(staging, host):
         if request["do"] == "quit":
             return
         if request["do"] == "import":
-            _reply(host, _import(request, host))
+            _reply(host, request, processes=[_import(request, host)])
             spared = set(processes.descendants())  # what an import started serves every case
             continue
         supervisor = Supervisor(staging, request, host, spared)
-        _reply(host, supervisor.outcome())
+        _reply(host, request, **supervisor.outcome())
         supervisor.clean_up()
         forks += 1
         # Huge pages hold a little more memory, which must not count against a case's limit.
@@ -95,12 +86,16 @@ def _receive(host):
     return wire.decode(b"".join(parts))
 
 
-def _reply(host, answer):
-    # type: (int, Dict[str, Any]) -> None
+def _reply(host, request, **answer):
+    # type: (int, Dict[str, Any], Any) -> None
     try:
-        wire.send(host, answer)
+        wire.send(host, dict(answer, number=request["number"]))
     except OSError:
         raise HostGone()
+
+
+class ImportStalled(BaseException):
+    pass
 
 
 def _import(request, host):
@@ -110,8 +105,18 @@ def _import(request, host):
         if select.select([host], [], [], 0)[0]:
             raise HostGone()
 
+    def give_up(*_):
+        # type: (Any) -> None
+        raise ImportStalled()
+
+    def go_on(name):
+        # type: (str) -> None
+        signal.setitimer(signal.ITIMER_REAL, request["import_timeout"])
+        _reply(host, request, importing=name)
+
     # An import takes many seconds, and nothing reads the socket meanwhile.
     signal.signal(signal.SIGIO, notice_host_gone)
+    signal.signal(signal.SIGALRM, give_up)
     flags = fcntl.fcntl(host, fcntl.F_GETFL)
     fcntl.fcntl(host, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(host, fcntl.F_SETFL, flags | os.O_ASYNC)
@@ -119,13 +124,19 @@ def _import(request, host):
     gc.disable()
     try:
         notice_host_gone()
-        importing.load_file(request["file"], request["folders"])
-        importing.preload(request["modules"])
+        signal.setitimer(signal.ITIMER_REAL, request["import_timeout"])
+        with importing.announcing_imports(go_on):
+            importing.load_file(request["file"], request["folders"])
+            importing.preload(request["modules"])
     except HostGone:
         raise
-    except BaseException:
-        return {"ending": "unloadable", "chain": describe_chain(*sys.exc_info()[1:])}
+    except BaseException as error:
+        ending = "stalled" if isinstance(error, ImportStalled) else "unloadable"
+        return {"ending": ending, "chain": describe_current()}
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        if signal.getsignal(signal.SIGALRM) is give_up:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
         fcntl.fcntl(host, fcntl.F_SETFL, flags)
         signal.signal(signal.SIGIO, signal.SIG_IGN)
         # A child's collector would otherwise touch, and so copy, every page of the parent.

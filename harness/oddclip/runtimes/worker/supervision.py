@@ -1,4 +1,4 @@
-"""Forks one child, and holds it to its limits of time and memory."""
+"""Forks one child, gathers the records of its processes, and holds it to its limits of time and memory."""
 
 import errno
 import fcntl
@@ -6,15 +6,16 @@ import os
 import select
 import time
 
-from . import child, processes, wire
+from . import child, processes, record, wire
 from .batch import signal_name
+from .wire import clock
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, List, Optional, Set
+    from typing import Any, Dict, List, Set
 
 LOG_END_BYTES = 256 * 1024
-clock = getattr(time, "monotonic", time.time)
+FULL_BELOW_BYTES = 1 << 20
 
 
 class HostGone(BaseException):
@@ -48,74 +49,83 @@ class Supervisor(object):
     def __init__(self, staging, request, host, spared):
         # type: (str, Dict[str, Any], int, Set[int]) -> None
         self.request = request
+        self.folder = os.path.join(staging, request["folder"])
         self.host = host
         self.spared = spared
         self.log = Log()
-        self.received = b""
         self.oom_kills = processes.oom_kills()
-        self.log_pipe, log_end = _pipe()
-        self.answer_pipe, answer_end = _pipe()
-        self.open_pipes = [self.log_pipe, self.answer_pipe]
+        self.shared_memory = processes.shared_memory()
+        self.listener = record.listen(self.folder)
+        self.unread = {}  # type: Dict[int, bytes]  # by connection: the start of its next line
+        self.log_pipe, log_end = os.pipe()
+        fcntl.fcntl(self.log_pipe, fcntl.F_SETFD, fcntl.FD_CLOEXEC)
         self.pid = os.fork()
         if self.pid == 0:
-            for descriptor in self.open_pipes + [host]:
-                os.close(descriptor)
-            child.live(staging, request, log_end, answer_end)
+            self.listener.close()
+            os.close(self.log_pipe)
+            os.close(host)
+            child.live(staging, request, log_end)
         os.close(log_end)
-        os.close(answer_end)
+        self.poll = select.poll()
+        for descriptor in (self.log_pipe, self.listener.fileno(), host):
+            self.poll.register(descriptor, select.POLLIN)
+        self.records = [{"pid": self.pid, "importing": "its file"}]  # type: List[Dict[str, Any]]
+        self.peak_memory = 0
         self.started = clock()
         self.deadline = self.started + request["import_timeout"]
 
     def outcome(self):
         # type: () -> Dict[str, Any]
-        answer = self._wait()
-        answer["seconds"] = clock() - self.started
-        # A lone child that has answered is reaped later, while the host is already at work.
-        if answer["ending"] not in ("returned", "raised") or self._others():
-            processes.end_all(self.spared)
-        for _ in range(64):
-            if not self._read(0):
-                break
-        limit = self.request["memory"]
-        if limit and answer.get("peak_memory", 0) > limit:
-            answer["ending"] = "memory"
-        if answer["ending"] != "returned":
-            answer["oom_killed"] = processes.oom_kills() > self.oom_kills
-        answer["log"] = self.log.text()
-        return answer
+        ending = self._wait()
+        seconds = clock() - self.started
+        failed = self.records[0].get("ending") != "returned"
+        space = os.statvfs(os.path.dirname(self.folder))
+        # A lone child that has answered is ended later, while the host is already at work.
+        if ending != "ended" or self._others():
+            self._end_processes()
+        self._drain(64)
+        peak = max([self.peak_memory] + [each.pop("peak_memory", 0) for each in self.records])
+        return {
+            "ending": "memory" if 0 < (self.request["memory"] or 0) < peak else ending,
+            "processes": self.records,
+            "seconds": seconds,
+            "peak_memory": peak or None,
+            "oom_killed": failed and processes.oom_kills() > self.oom_kills,
+            "disk_full": space.f_blocks > 0 and space.f_bavail * space.f_frsize < FULL_BELOW_BYTES,
+            "log": self.log.text(),
+        }
 
     def clean_up(self):
         # type: () -> None
-        processes.end_all(self.spared)
-        os.close(self.log_pipe)
-        os.close(self.answer_pipe)
+        self._end_processes()
+        self.listener.close()
+        for descriptor in [self.log_pipe] + list(self.unread):
+            os.close(descriptor)
 
     def _wait(self):
-        # type: () -> Dict[str, Any]
+        # type: () -> str
         limit = self.request["memory"]
         measured = clock()
         while True:
-            self._read(0.02 if self.answer_pipe in self.open_pipes else 0.002)
-            answer = self._answer() or self._death()
-            if answer:
-                return answer
+            self._read(0.02 if self.unread else 0.002)
+            self._notice_death(self.records[0])
+            if "ending" in self.records[0]:
+                return "ended"
             if clock() > self.deadline:
                 processes.kill(self.pid, child.SHOW_STACK)
                 time.sleep(0.1)
-                return {"ending": "timeout"}
+                return "timeout"
             if limit and clock() - measured > 0.015:
                 measured = clock()
                 held = processes.memory_held(self.pid, self._others(), limit)
                 if held > limit:
-                    return {"ending": "memory", "peak_memory": held}
+                    self.peak_memory = held
+                    return "memory"
 
     def _read(self, patience):
         # type: (float) -> bool
-        poll = select.poll()
-        for descriptor in self.open_pipes + [self.host]:
-            poll.register(descriptor, select.POLLIN)
         try:
-            ready = [descriptor for descriptor, _ in poll.poll(int(patience * 1000))]
+            ready = [descriptor for descriptor, _ in self.poll.poll(int(patience * 1000))]
         except select.error as error:
             if error.args[0] != errno.EINTR:
                 raise
@@ -123,54 +133,82 @@ class Supervisor(object):
         if self.host in ready:
             raise HostGone()  # the host says nothing while it waits, so this is its end
         for descriptor in ready:
+            if descriptor == self.listener.fileno():
+                connection = wire.descriptor_of(self.listener.accept()[0])
+                self.unread[connection] = b""
+                self.poll.register(connection, select.POLLIN)
+                continue
             data = os.read(descriptor, 1 << 16)
             if not data:
-                self.open_pipes.remove(descriptor)
+                self.poll.unregister(descriptor)
+                if self.unread.pop(descriptor, None) is not None:
+                    os.close(descriptor)
             elif descriptor == self.log_pipe:
                 self.log.add(data)
             else:
-                self.received = (self.received + data)[-(16 << 20) :]
+                lines = (self.unread[descriptor] + data)[-(16 << 20) :].split(b"\n")
+                self.unread[descriptor] = lines.pop()
+                for line in lines:
+                    self._note(line)
         return bool(ready)
 
-    def _answer(self):
-        # type: () -> Optional[Dict[str, Any]]
-        while b"\n" in self.received:
-            line, _, self.received = self.received.partition(b"\n")
-            try:
-                message = dict(wire.decode(line))
-            except (ValueError, TypeError):
-                continue  # the step wrote to a descriptor that is not its own
-            if "ending" in message:
-                return message
-            if message.get("started"):
-                self.started = clock()
-                self.deadline = self.started + self.request["timeout"]
-        return None
-
-    def _death(self):
-        # type: () -> Optional[Dict[str, Any]]
-        pid, status, usage = os.wait4(self.pid, os.WNOHANG)
-        if not pid:
-            return None
-        for _ in range(256):
-            answer = self._answer()
-            if answer:
-                return answer
+    def _drain(self, most_reads):
+        # type: (int) -> None
+        for _ in range(most_reads):
             if not self._read(0):
-                break
-        facts = {"ending": "died", "peak_memory": usage.ru_maxrss * 1024}
-        if os.WIFSIGNALED(status):
-            return dict(facts, signal=signal_name(os.WTERMSIG(status)))
-        return dict(facts, exit_status=os.WEXITSTATUS(status))
+                return
+
+    def _note(self, line):
+        # type: (bytes) -> None
+        try:
+            facts = dict(wire.decode(line))
+            pid = facts["pid"]
+        except (ValueError, TypeError, KeyError):
+            return  # the step wrote to a descriptor that is not its own
+        known = [each for each in self.records if each["pid"] == pid]
+        if not known:
+            self.records.append(facts)
+            return
+        known[0].update(facts)
+        if facts.get("importing"):
+            self.deadline = clock() + self.request["import_timeout"]
+            self._keep_host_waiting(facts["importing"])
+        elif "importing" in facts:
+            self.started = clock()
+            self.deadline = self.started + self.request["timeout"]
+
+    def _keep_host_waiting(self, module):
+        # type: (str) -> None
+        try:
+            wire.send(self.host, {"number": self.request["number"], "importing": module})
+        except OSError:
+            raise HostGone()
+
+    def _notice_death(self, facts):
+        # type: (Dict[str, Any]) -> None
+        pid, status, usage = (0, 0, None) if "ending" in facts else os.wait4(facts["pid"], os.WNOHANG)
+        if not pid or usage is None:
+            return
+        self._drain(256)
+        if "ending" not in facts:
+            facts.update(ending="died", peak_memory=usage.ru_maxrss * 1024)
+            if os.WIFSIGNALED(status):
+                facts["signal"] = signal_name(os.WTERMSIG(status))
+            else:
+                facts["exit_status"] = os.WEXITSTATUS(status)
 
     def _others(self):
         # type: () -> List[int]
         return [pid for pid in processes.descendants(self.spared) if pid != self.pid]
 
-
-def _pipe():
-    # type: () -> Any
-    ends = os.pipe()
-    for end in ends:
-        fcntl.fcntl(end, fcntl.F_SETFD, fcntl.FD_CLOEXEC)
-    return ends
+    def _end_processes(self):
+        # type: () -> None
+        new = processes.shared_memory() - self.shared_memory
+        pids = [each["pid"] for each in self.records]
+        left = processes.held_by(pids + self._others(), new) if new else []
+        processes.end_all(self.spared)
+        for path in left:
+            try:
+                os.unlink(path)
+            except OSError:
+                continue  # its janitor came first

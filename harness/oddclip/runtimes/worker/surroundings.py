@@ -55,4 +55,4 @@ def describe_gpu():
     )
     if status:
         return {"problem": "the NVIDIA driver finds no usable GPU (CUDA error %d)" % status}
-    return {"name": name.value.decode("utf-8", "replace")}
+    return {"gpu_name": name.value.decode("utf-8", "replace")}

@@ -28,9 +28,9 @@ class Watch(object):
         self._watch_scaler()
 
     def facts(self):
-        # type: () -> Dict[str, Any]
+        # type: () -> Optional[Dict[str, Any]]
         if self.torch is None:
-            return {}
+            return None
         # An overflow that a later update recovers from is how loss scaling works.
         norms = self.norms or self.overflows
         if not norms and self.last_graph is not None:
@@ -39,8 +39,8 @@ class Watch(object):
         worst = [norm for norm in norms if not _finite(norm)][:1] or norms
         return {
             "updates": self.updates,
-            "watched_norm": max(worst) if worst else None,
-            "watched_loss": self.bad_loss,
+            "grad_norm": max(worst) if worst else None,
+            "bad_loss": self.bad_loss,
         }
 
     def _updated(self, optimizer, *_):

@@ -1,14 +1,45 @@
-"""JSON lines, with the same kind of strings on Python 2 and 3."""
+"""JSON lines over Unix sockets, with the same kind of strings on Python 2 and 3."""
 
+import fcntl
 import json
 import os
+import socket
 import sys
+import time
 
 MYPY = False
 if MYPY:
-    from typing import Any
+    from typing import Any, Callable
 
 PYTHON_2 = sys.version_info[0] == 2
+clock = getattr(time, "monotonic", time.time)  # type: Callable[[], float]
+
+
+def at_address(act, folder, name):
+    # type: (Callable[[str], Any], str, str) -> None
+    """Binds or connects by a descriptor of the folder, since a socket's path holds 107 bytes at most."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        act("/proc/self/fd/%d/%s" % (descriptor, name))
+    finally:
+        os.close(descriptor)
+
+
+def connect(folder, name):
+    # type: (str, str) -> int
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(None)  # whatever default a toolkit has set
+    at_address(connection.connect, folder, name)
+    return descriptor_of(connection)
+
+
+def descriptor_of(connection):
+    # type: (socket.socket) -> int
+    """In the socket's place. No program that is started later inherits it."""
+    descriptor = os.dup(connection.fileno())
+    connection.close()
+    fcntl.fcntl(descriptor, fcntl.F_SETFD, fcntl.FD_CLOEXEC)
+    return descriptor
 
 
 def encode(message):
