@@ -36,7 +36,7 @@ def call(project, monkeypatch, capsys):
         ("run train.py:step --repeat 0", {}, "--repeat"),
         ("run train.py:step --results .", {}, "cannot write"),
         ("run train.py:step --against r.json", {"r.json": "{"}, "r.json: is not JSON"),
-        ("run train.py:step --against r.json", {"r.json": '{"results": [{}]}'}, "r.json: results[0]"),
+        ("run train.py:step --against r.json", {"r.json": '{"results": [{}]}'}, "results[0]"),
         (WITH_KIT, {"kit/toolkit.toml": TOOLKIT + 'ignore = ["text"]'}, "steps.one.ignore: unknown key"),
         (WITH_KIT, {"kit/toolkit.toml": TOOLKIT + 'control = ["1x"]'}, "toolkit.toml: steps.one.control"),
         (WITH_KIT, {"kit/toolkit.toml": TOOLKIT + "[releases.1.0]\npython = '3'"}, "needs quotes"),

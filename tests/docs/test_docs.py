@@ -20,12 +20,21 @@ def blocks(page, language=r"\w*"):
     return [text for kind, text in found if re.fullmatch(language, kind)]
 
 
-@each_page
-def test_commands_are_spelt_as_the_product_takes_them(page):
+def commands(page):
     text = "".join(blocks(page)).replace("\\\n", " ")
     lines = re.findall(r"^(?:\$ |\.venv/bin/)?oddclip ([a-z]+ .*)", text, re.MULTILINE)
     lines += re.findall(r"`oddclip ((?:try \w+/|run -k|run \w+/)[^`]*)`", page.read_text())
-    for line in lines:
+    return lines
+
+
+def test_the_commands_are_found():
+    assert commands(ROOT / "README.md")
+    assert {"run", "try", "check", "sweep"} <= {line.split()[0] for page in PAGES for line in commands(page)}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_commands_are_spelt_as_the_product_takes_them(page):
+    for line in commands(page):
         parse(shlex.split(re.split(r" [|>] | && | \[", line)[0], comments=True))
 
 
@@ -39,6 +48,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
+@pytest.mark.slow
 def test_the_guide_to_own_steps_runs_as_written(project):
     page = ROOT / "docs/own-steps.md"
     for source in blocks(page, "python"):

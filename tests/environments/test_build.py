@@ -92,6 +92,7 @@ def test_pips_mirror_serves_uv_unless_uv_has_its_own(registry, tmp_path, monkeyp
     assert set(index_variables().values()) == {f"{registry.url}/for-uv"}
 
 
+@pytest.mark.slow
 def test_mirrors_with_a_companys_certificate_need_its_bundle(kit, registry, tmp_path, monkeypatch):
     def certificate(name, *options):
         command = (
@@ -118,6 +119,7 @@ def test_mirrors_with_a_companys_certificate_need_its_bundle(kit, registry, tmp_
         mirror.close()
 
 
+@pytest.mark.slow
 def test_env_lists_and_removes_what_it_built(kit, registry, tmp_path):
     def kinds():
         rows = json.loads(kit.oddclip("env", "list", "--json").stdout)["environments"]

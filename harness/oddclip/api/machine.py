@@ -1,7 +1,278 @@
-"""A session's environments, doctor and init."""
+"""What a machine has and is given: `list`, `doctor`, `init`, and the actions of `env`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from oddclip.api.base import BaseSession
+from oddclip.cases.case import Case
+from oddclip.clips.spec import format_clips
+from oddclip.errors import HarnessError, UsageError, suggest
+from oddclip.files.tables import Scalar
+from oddclip.progress import log, task
+from oddclip.runner.selection import applies
+from oddclip.runner.settings import project_file
+from oddclip.toolkits.toolkit import Release, Step, Toolkit
+
+if TYPE_CHECKING:
+    from oddclip.runner.doctor import Prerequisite
+    from oddclip.runtimes.inventory import CachedBuild
+
+
+@dataclass(frozen=True)
+class _Answer:
+    @property
+    def exit_status(self) -> int:
+        return 0
+
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class ListedStep:
+    """A step, with its releases (the default first) and the defaults of its options."""
+
+    id: str
+    toolkit: str
+    package: str | None
+    description: str
+    recipe: str | None
+    releases: Sequence[str]
+    options: Mapping[str, Scalar]
+    reports_only: bool
+    trusted_options: Sequence[str]  # those that a user may set, and a case may not
+
+
+@dataclass(frozen=True)
+class ListedCase:
+    """A case. One without a `step` is an edge case, which every step faces."""
+
+    id: str
+    why: str
+    step: str | None
+    clips: Sequence[str]
+    report: str | None
+    twin_of: str | None
+
+
+@dataclass(frozen=True)
+class Listing(_Answer):
+    """The answer of `list`."""
+
+    steps: Sequence[ListedStep]
+    cases: Sequence[ListedCase]
+
+
+@dataclass(frozen=True)
+class Readiness(_Answer):
+    """The answer of `doctor`: `ready` unless one of the `checks` is missing."""
+
+    ready: bool
+    checks: Sequence["Prerequisite"]
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.ready else 1
+
+
+@dataclass(frozen=True)
+class NewToolkit(_Answer):
+    """The answer of `init`. `files` are relative to the session's folder."""
+
+    toolkit: str
+    step: str
+    files: Sequence[str]
+
+
+@dataclass(frozen=True)
+class ReleasePlace:
+    """Where a release's Python, image or lock is."""
+
+    toolkit: str
+    release: str
+    place: str
+
+
+@dataclass(frozen=True)
+class Built(_Answer):
+    """The answer of `env build`."""
+
+    built: Sequence[ReleasePlace]
+
+
+@dataclass(frozen=True)
+class Locked(_Answer):
+    """The answer of `env lock`."""
+
+    locked: Sequence[ReleasePlace]
+
+
+@dataclass(frozen=True)
+class Inventory(_Answer):
+    """The answer of `env list`."""
+
+    environments: Sequence["CachedBuild"]
+
+
+@dataclass(frozen=True)
+class Removed(_Answer):
+    """The answer of `env remove`."""
+
+    removed: Sequence["CachedBuild"]
 
 
 class Machine(BaseSession):
-    pass
+    """The methods that run no step."""
+
+    def list(self, *names: str) -> Listing:
+        """Every step and case, or the named toolkits' and steps' with the cases that they face."""
+        steps = self.catalogue.steps_named(names or ("all", *self.settings.steps))
+        cases = [case for case in self.cases if not names or any(applies(case, step) for step in steps)]
+        return Listing([_listed_step(step) for step in steps], [_listed_case(case) for case in cases])
+
+    def doctor(self, *toolkits: str) -> Readiness:
+        """What this machine lacks to run `toolkits` under the settings. It builds and downloads nothing."""
+        from oddclip.runner.doctor import examine
+
+        checks = [*examine(self.settings, self.catalogue, toolkits)]
+        return Readiness(all(check.status != "missing" for check in checks), checks)
+
+    def init(self, folder: str | os.PathLike[str] = "my-toolkit") -> NewToolkit:
+        """Writes a toolkit that runs as it is, and adds it to pyproject.toml and to this session.
+
+        It overwrites nothing.
+        """
+        from oddclip.toolkits.scaffolding import scaffold
+
+        base = self.settings.base
+        place = Path(os.path.abspath(base / folder))
+        written = scaffold(place, project_file(base) or base / "pyproject.toml")
+        if place not in self.settings.toolkit_folders:
+            self.settings = replace(self.settings, toolkit_folders=(*self.settings.toolkit_folders, place))
+        vars(self).pop("catalogue", None)
+        return NewToolkit(
+            place.name, f"{place.name}/train", [os.path.relpath(path, base) for path in written]
+        )
+
+    def env_build(self, *toolkits: str, release: str | None = None) -> Built:
+        """Builds the environments of `toolkits` or "all" where they are lacking; under Docker, the images.
+
+        `release` is a name or "all". Without one, it is the session's or else each toolkit's default.
+        """
+        releases = self._releases("build", toolkits, release or self.settings.release)
+        built = []
+        with task("building", len(releases), "releases") as building:
+            for toolkit, each in releases:
+                built.append(ReleasePlace(toolkit.name, each.name, self._build(toolkit, each)))
+                building.advance()
+        return Built(built)
+
+    def env_lock(self, *toolkits: str, release: str | None = None) -> Locked:
+        """Pins today's versions in the lock of one release, or else of every release, of `toolkits`."""
+        from oddclip.environments.environment import write_lock
+
+        releases = self._releases("lock", toolkits, release or self.settings.release or "all")
+        with task("locking", len(releases), "releases") as locking:
+            for toolkit, each in releases:
+                write_lock(toolkit, each)
+                locking.advance()
+        return Locked([ReleasePlace(toolkit.name, each.name, str(each.lock)) for toolkit, each in releases])
+
+    def env_list(self, *names: str, release: str | None = None, images: bool = True) -> Inventory:
+        """What is built, for all or for the named toolkits; with `images`, those too if an engine answers."""
+        from oddclip.runtimes import inventory
+
+        builds = inventory.in_cache()
+        try:
+            builds += inventory.in_engine() if images else []
+        except HarnessError:
+            if self.settings.runtime == "docker":
+                raise
+        chosen = self._builds_named(builds, names or ("all",), release)
+        return Inventory([replace(build, bytes=inventory.size_of(build)) for build in chosen])
+
+    def env_remove(self, *names: str, release: str | None = None) -> Removed:
+        """Removes what was built for toolkits, entries of `env_list`, or "all"; under Docker, the images."""
+        from oddclip.runtimes import inventory
+
+        _require_names("remove", names)
+        images = self.settings.runtime == "docker" or any(":" in name for name in names)
+        chosen = self._builds_named(inventory.in_engine() if images else inventory.in_cache(), names, release)
+        inventory.remove(chosen)
+        if "all" in names and not (images or release or self.settings.release):
+            inventory.remove_downloads()
+        if not chosen:
+            log.info("nothing to remove")
+        return Removed(chosen)
+
+    def _build(self, toolkit: Toolkit, release: Release) -> str:
+        requirements = self.settings.requirements
+        if self.settings.runtime == "docker":
+            from oddclip.runtimes.docker.runtime import open_docker
+            from oddclip.runtimes.runtime import Target
+
+            return open_docker(Target(toolkit, release, requirements=requirements)).software.image
+        from oddclip.environments.environment import prepare_environment
+
+        return str(prepare_environment(toolkit, release, requirements=requirements).python)
+
+    def _builds_named(
+        self, builds: Sequence["CachedBuild"], names: Sequence[str], release: str | None
+    ) -> Sequence["CachedBuild"]:
+        known = {"all", *self.catalogue.folders}
+        known |= {name for build in builds for name in (build.name, build.toolkit) if name}
+        wanted = {name if name in known else name.partition("/")[0] for name in names}
+        for name in sorted(wanted - known):
+            raise UsageError(f"nothing was built under the name {name!r}; {suggest(name, known)}")
+        release = release or self.settings.release
+        named = [build for build in builds if wanted & {"all", build.name, build.toolkit}]
+        return [build for build in named if release in (None, "all", build.release)]
+
+    def _releases(
+        self, action: str, names: Sequence[str], release: str | None
+    ) -> Sequence[tuple[Toolkit, Release]]:
+        _require_names(action, names)
+        if "all" in names:
+            toolkits = [*self.catalogue.toolkits.values()]
+        else:
+            toolkits = [self.catalogue.toolkit(name.partition("/")[0]) for name in names]
+        pairs = []
+        for toolkit in toolkits:
+            chosen = [each for each in toolkit.releases if release in (None, "all", each.name)]
+            if not chosen and "all" not in names:
+                if not toolkit.releases:
+                    raise UsageError(
+                        f"{toolkit.name} has no [releases] in toolkit.toml; it runs in your own Python"
+                    )
+                remedy = suggest(str(release), [each.name for each in toolkit.releases])
+                raise UsageError(f"{toolkit.name} has no release {release!r}; {remedy}")
+            pairs += [(toolkit, each) for each in (chosen if release else chosen[:1])]
+        return pairs
+
+
+def _require_names(action: str, names: Sequence[str]) -> None:
+    if not names:
+        raise UsageError(f"name the toolkits to {action}, or `all`")
+
+
+def _listed_step(step: Step) -> ListedStep:
+    return ListedStep(
+        id=step.id,
+        toolkit=step.toolkit.name,
+        package=step.toolkit.package,
+        description=step.description,
+        recipe=step.recipe,
+        releases=[release.name for release in step.releases],
+        options=dict(step.options or {}),
+        reports_only=step.reports_only,
+        trusted_options=list(step.trusted_options),
+    )
+
+
+def _listed_case(case: Case) -> ListedCase:
+    report = case.report.url if case.report else None
+    return ListedCase(case.id, case.why, case.step, format_clips(case.clips), report, case.twin_of)

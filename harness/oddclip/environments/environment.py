@@ -19,6 +19,8 @@ from oddclip.environments.installer import Installer
 from oddclip.environments.lock import Lock, lock_of, pin_lines, render_lock, requirements_of
 from oddclip.environments.overlay import Base, build_overlay
 from oddclip.environments.packages import (
+    PRELOAD,
+    PRELOAD_FILE,
     Pip,
     conda_specs,
     find_uv,
@@ -27,7 +29,7 @@ from oddclip.environments.packages import (
     needs_pip,
     pip_for,
 )
-from oddclip.errors import UnavailableError, UsageError
+from oddclip.errors import OddclipError, UnavailableError, UsageError
 from oddclip.files.writing import write_text
 from oddclip.progress import log
 from oddclip.toolkits.toolkit import Release, Toolkit
@@ -78,6 +80,21 @@ def overlaid(variables: Mapping[str, str], inherited: Mapping[str, str], overlay
     }
 
 
+def _add_preload(folder: Path) -> None:
+    """Also mends an environment that was built without this, so it is done at each use."""
+    for packages in folder.glob("lib/python*/site-packages"):
+        if not (packages / PRELOAD_FILE).exists():
+            try:
+                write_text(packages / PRELOAD_FILE, PRELOAD)
+            except (OSError, OddclipError):
+                log.warning(
+                    "%s: cannot be written, so libraries from conda-forge may fail to load; "
+                    "run `oddclip env build` on it once as its owner",
+                    folder,
+                )
+                return
+
+
 def find_python(name: str) -> Path:
     """A program, a name on PATH, or the folder of an environment."""
     path = os.path.expanduser(name)
@@ -90,6 +107,8 @@ def find_python(name: str) -> Path:
 
 
 def _locked(toolkit: Toolkit, release: Release, folder: Path) -> Environment:
+    if release.conda:
+        _add_preload(folder)
     variables = {
         "PATH": _ahead(folder / "bin", os.environ.get("PATH")),
         "PYTHONHOME": "",

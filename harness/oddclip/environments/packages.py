@@ -15,6 +15,14 @@ from oddclip.files.paths import cache_folder
 from oddclip.toolkits.toolkit import Release
 
 _OLDEST_FOR_UV = (3, 8)
+# A process loads one libstdc++, and a wheel such as torch picks the system's, which is too old for
+# conda-forge's libraries. So Python loads the environment's own, and with it libgcc, as it starts.
+# Unlike LD_LIBRARY_PATH or LD_PRELOAD, this does not reach the system programs that a step runs.
+PRELOAD_FILE = "00-oddclip-libstdcxx.pth"
+PRELOAD = (
+    "import os, sys; library = os.path.join(sys.prefix, 'lib', 'libstdc++.so.6'); "
+    "os.path.exists(library) and __import__('ctypes').CDLL(library)\n"
+)
 
 
 def needs_pip(python_version: str) -> bool:

@@ -4,7 +4,7 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -29,14 +29,16 @@ ROOM_FOR_TORCH = 8 * 10**9
 
 
 @dataclass(frozen=True)
-class Finding:
+class Prerequisite:
+    """One thing that a run may need, and what was found or how to get it."""
+
     name: str
     status: str  # ok; missing, if these settings need it; else optional
     detail: str
 
 
-def examine(settings: Settings, names: list[str]) -> Iterator[Finding]:
-    catalogue = Catalogue.open(settings.toolkit_folders)
+def examine(settings: Settings, catalogue: Catalogue, names: Sequence[str]) -> Iterator[Prerequisite]:
+    """The machine, then the named toolkits, which are needed, or else all of them, which are optional."""
     named = [catalogue.toolkit(name).name for name in names]
     checks: list[tuple[str, Callable[[], str], bool]] = [
         ("system", _system, True),
@@ -56,9 +58,9 @@ def examine(settings: Settings, names: list[str]) -> Iterator[Finding]:
         checks.append((name, partial(_toolkit, catalogue, name, settings), bool(named)))
     for name, check, needed in checks:
         try:
-            yield Finding(name, "ok", check())
+            yield Prerequisite(name, "ok", check())
         except OddclipError as error:
-            yield Finding(name, "missing" if needed else "optional", str(error))
+            yield Prerequisite(name, "missing" if needed else "optional", str(error))
 
 
 def _system() -> str:

@@ -1,6 +1,6 @@
 """What oddclip has built: folders in its cache, and images in an engine."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,9 @@ from oddclip.files.paths import cache_folder
 
 
 @dataclass(frozen=True)
-class Item:
+class CachedBuild:
+    """A folder or an image that oddclip built, and would build again if it were removed."""
+
     name: str
     kind: str  # environment, python, overlay, wheel, image; or unfinished, which no run trusts
     toolkit: str  # empty if it is shared
@@ -19,9 +21,9 @@ class Item:
     bytes: int | None = None
 
 
-def in_cache() -> list[Item]:
+def in_cache() -> list[CachedBuild]:
     return [
-        Item(
+        CachedBuild(
             name=entry.folder.name,
             kind=entry.labels.get("kind", "") if entry.whole else "unfinished",
             toolkit=entry.labels.get("toolkit", ""),
@@ -33,7 +35,7 @@ def in_cache() -> list[Item]:
     ]
 
 
-def in_engine() -> list[Item]:
+def in_engine() -> list[CachedBuild]:
     """The largest first, so that each image comes before those that it was built on."""
     from oddclip.runtimes.docker.engine import connect, explained
     from oddclip.runtimes.docker.images import RELEASE_LABEL, TOOLKIT_LABEL
@@ -42,7 +44,7 @@ def in_engine() -> list[Item]:
     with explained():
         images = engine.api.images(filters={"label": TOOLKIT_LABEL})
     return [
-        Item(tag, "image", labels[TOOLKIT_LABEL], labels[RELEASE_LABEL], tag, bytes=image["Size"])
+        CachedBuild(tag, "image", labels[TOOLKIT_LABEL], labels[RELEASE_LABEL], tag, bytes=image["Size"])
         for image in sorted(images, key=lambda image: -image["Size"])
         for labels in [image["Labels"]]
         for tag in image["RepoTags"] or ()
@@ -50,27 +52,19 @@ def in_engine() -> list[Item]:
     ]
 
 
-def choose(items: Iterable[Item], names: Collection[str], release: str | None) -> list[Item]:
-    return [
-        item
-        for item in items
-        if {"all", item.name, item.toolkit} & set(names) and release in (None, "all", item.release)
-    ]
+def size_of(build: CachedBuild) -> int:
+    return store.size_of(Path(build.place)) if build.bytes is None else build.bytes
 
 
-def size_of(item: Item) -> int:
-    return store.size_of(Path(item.place)) if item.bytes is None else item.bytes
-
-
-def remove(items: Iterable[Item]) -> None:
-    for item in items:
-        if item.kind == "image":
+def remove(builds: Iterable[CachedBuild]) -> None:
+    for build in builds:
+        if build.kind == "image":
             from oddclip.runtimes.docker.engine import connect, explained
 
             with explained():
-                connect().api.remove_image(item.name)
+                connect().api.remove_image(build.name)
         else:
-            store.remove(Path(item.place))
+            store.remove(Path(build.place))
 
 
 def remove_downloads() -> None:

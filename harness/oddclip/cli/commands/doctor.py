@@ -5,11 +5,11 @@ oddclip doctor nemo --runtime docker --device cuda  exit status 1 unless such a 
 """
 
 import argparse
-import dataclasses
 
-from oddclip.cli.output import print_json
-from oddclip.cli.shared import add_shared_flags, settings_from
-from oddclip.runner.doctor import examine
+from oddclip.cli.output import print_json, print_table
+from oddclip.cli.shared import add_shared_flags, session_from
+
+_COLOURS = {"ok": "green", "optional": "yellow", "missing": "bold red"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,12 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    findings = list(examine(settings_from(arguments), arguments.names))
-    ready = all(finding.status != "missing" for finding in findings)
+    readiness = session_from(arguments).doctor(*arguments.names)
     if arguments.json:
-        print_json({"ready": ready, "checks": [dataclasses.asdict(finding) for finding in findings]})
+        print_json(readiness.to_json())
     else:
-        width = max(len(finding.name) for finding in findings)
-        for finding in findings:
-            print(f"{finding.status:8}  {finding.name:{width}}  {finding.detail}")
-    return 0 if ready else 1
+        print_table([(check.status, check.name, check.detail) for check in readiness.checks], styles=_COLOURS)
+    return readiness.exit_status

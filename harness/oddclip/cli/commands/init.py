@@ -4,12 +4,10 @@ It adds the folder to [tool.oddclip] in pyproject.toml, and overwrites nothing.
 """
 
 import argparse
-import os
-from pathlib import Path
 
+from oddclip.api.session import Session
 from oddclip.cli.output import print_json
-from oddclip.runner.settings import project_file
-from oddclip.toolkits.scaffolding import scaffold
+from oddclip.runner.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,11 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    folder = Path(os.path.abspath(arguments.folder))
-    written = scaffold(folder, project_file(Path.cwd()) or Path.cwd() / "pyproject.toml")
-    files = [os.path.relpath(path) for path in written]
+    # No setting bears on it, so a wrong one in pyproject.toml does not stop it.
+    new = Session.with_settings(Settings()).init(arguments.folder)
     if arguments.json:
-        print_json({"toolkit": folder.name, "step": f"{folder.name}/train", "files": files})
+        print_json(new.to_json())
     else:
-        print(f"wrote {', '.join(files)}\nnext: oddclip run {folder.name}")
-    return 0
+        print(f"wrote {', '.join(new.files)}\nnext: oddclip run {new.toolkit}")
+    return new.exit_status

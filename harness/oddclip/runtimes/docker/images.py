@@ -24,7 +24,7 @@ from oddclip.environments.installer import (
     settings_files,
 )
 from oddclip.environments.lock import Lock, pin_lines
-from oddclip.environments.packages import conda_specs, find_uv, install_conda, pip_for
+from oddclip.environments.packages import PRELOAD, PRELOAD_FILE, conda_specs, find_uv, install_conda, pip_for
 from oddclip.errors import HarnessError
 from oddclip.files.paths import cache_folder
 from oddclip.progress import log
@@ -167,7 +167,14 @@ def _layers(toolkit: str, release: Release, lock: Lock) -> list[Layer]:
         layers.append(
             Layer(toolkit, release.name, content, lambda into: _install(into, release, lock.pypi), toolkit)
         )
+    if release.conda:  # last, so that a change to it rebuilds nothing large
+        layers.append(Layer(toolkit, release.name, PRELOAD, _add_preload, toolkit))
     return layers
+
+
+def _add_preload(builder: Builder) -> None:
+    script = f'for folder in {PREFIX}/lib/python*/site-packages; do printf %s "$1" >"$folder/$2"; done'
+    builder.run(["sh", "-c", script, "sh", PRELOAD, PRELOAD_FILE])
 
 
 def _add_layer(engine: Engine, parent: str, layer: Layer, tag: str) -> None:

@@ -1,12 +1,15 @@
 """A training step: files in, loss out. Put your own loader, model and update in its place."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import soundfile
 
+if TYPE_CHECKING:
+    import oddclip
 
-def train(batch: Any) -> dict[str, float]:
+
+def train(batch: "oddclip.Batch") -> dict[str, float]:
     features = [log_spectrogram(clip.path, **batch.options) for clip in batch.clips]
     before = np.concatenate([frames[:-1] for frames in features])
     after = np.concatenate([frames[1:] for frames in features])
