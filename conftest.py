@@ -1,10 +1,12 @@
-"""A bare `pytest` runs tests/ and transformers' cases; `--toolkit NAME|all` widens it."""
+"""A bare `pytest` runs tests/ and transformers' cases; `--toolkit NAME|all` widens it, `--quick` narrows it."""
 
 import pytest
 
 from oddclip.plugin.flags import add_flags
 
 DEFAULT_TOOLKIT = "transformers"
+NOT_QUICK_MARKS = {"slow", "toolkit", "docker"}
+NOT_QUICK_FILES = {"test_ssh.py", "test_pages.py", "test_watch.py"}  # they need sshd, a browser and torch
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -13,6 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--toolkit", action="append", default=[], metavar="NAME", help="also run this toolkit's cases, or all"
     )
     group.addoption("--toolkit-tests", action="store_true", help="also run the tests marked `toolkit`")
+    group.addoption("--quick", action="store_true", help="only fast tests that need nothing else installed")
     # Here the plugin's flags need no prefix, except where pytest or its plugins have the name.
     add_flags(group, "--", without=("strict", "only", "html", "timeout"))
 
@@ -21,11 +24,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     is_bare = config.args_source != pytest.Config.ArgsSource.ARGS
     named = [*(config.option.oddclip_steps or ()), *config.option.toolkit]
-    config.option.oddclip_steps = [DEFAULT_TOOLKIT] * is_bare + named
+    config.option.oddclip_steps = [DEFAULT_TOOLKIT, *named] if is_bare and not config.option.quick else named
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if config.option.quick:
+        config.hook.pytest_deselected(items=[item for item in items if not _is_quick(item)])
+        items[:] = filter(_is_quick, items)
     if not config.option.toolkit_tests:
         for item in items:
             if item.get_closest_marker("toolkit"):
                 item.add_marker(pytest.mark.skip(reason="builds another toolkit; give --toolkit-tests"))
+
+
+def _is_quick(item: pytest.Item) -> bool:
+    marks = {mark.name for mark in item.iter_markers()}
+    return not marks & NOT_QUICK_MARKS and item.path.name not in NOT_QUICK_FILES
