@@ -1,4 +1,4 @@
-"""A bare `pytest` runs tests/ and transformers' cases; `--toolkit NAME|all` widens it, `--quick` narrows it."""
+"""A bare `pytest` runs tests/ and transformers' cases; `--toolkit` widens it, and `--quick` narrows it."""
 
 import pytest
 
