@@ -106,6 +106,7 @@ def test_shards_are_merged(oddclip, tmp_path):
         (["absent.json"], "absent.json: does not exist"),
         (["audio/one.wav"], "holds no data set"),
         (["empty"], "holds no clips"),
+        (["blank.json"], "blank.json: is empty"),
         (["train.json", "--write", "train.json"], "would change the input"),
         (["train.json", "--report", "train.json"], "would change the input"),
         (["train.json", "--report", "a.json", "--write", "a.json"], "name another"),
@@ -118,6 +119,7 @@ def test_shards_are_merged(oddclip, tmp_path):
 def test_wrong_usage(oddclip, tmp_path, arguments, complaint):
     samples.nemo(tmp_path)
     (tmp_path / "empty").mkdir()
+    (tmp_path / "blank.json").touch()
     done = oddclip(*arguments)
     assert (done.returncode, complaint in done.stderr, done.stderr.count("\n")) == (2, True, 1)
 

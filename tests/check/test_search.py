@@ -106,7 +106,6 @@ def planted_result(planted, runs_of):
     return check(runs_of(planted_dataset.step), planted, deep=True)
 
 
-@pytest.mark.slow
 def test_it_names_exactly_the_clips_that_fail_in_at_most_1000_runs(planted, planted_result):
     expected = really_failing(planted)
     assert len(expected) > 300

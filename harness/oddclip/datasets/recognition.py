@@ -46,6 +46,8 @@ def open_dataset(path: Path, hints: Hints) -> Dataset:
         if not path.is_dir() and not path.is_file():
             problem = "is not a plain file" if path.exists() else "does not exist"
             raise UsageError(f"{path}: {problem}; name a manifest or a folder of audio")
+        if path.is_file() and not path.stat().st_size:
+            raise UsageError(f"{path}: is empty; name a manifest that lists clips")
         for recognise in _FOLDERS if path.is_dir() else _FILES:
             if dataset := recognise(path, hints):
                 return dataset
