@@ -146,3 +146,15 @@ def test_a_gpu_that_the_engine_lacks(engine, image, project):
     with pytest.raises(HarnessError, match=r"cannot give the container a GPU.*Container Toolkit"):
         runtime.start(Launch(project.temporary, project.folder, (project.folder,), gpu="0"))
     assert project.containers(engine) == []
+
+
+def test_an_image_with_conda_packages_loads_its_own_cxx_library(engine, project):
+    release = Release("1", Path(os.devnull), registries.PYTHON, conda=("libstdcxx",))
+    image = build_image(engine, "tests-conda", release, Lock())
+    (project.folder / "maps.py").write_text(
+        "def step(batch):\n"
+        "    assert '/oddclip/lib/libstdc++' in open('/proc/self/maps').read()\n"
+        "    assert '/oddclip/lib' not in batch.run(['/bin/cat', '/proc/self/maps']).stdout\n"
+        "    return 1.0\n"
+    )
+    assert project.attempt("maps.py:step", "--image", image)["verdict"] == "trained"
