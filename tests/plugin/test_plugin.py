@@ -10,7 +10,7 @@ def test_a_project_that_does_not_ask_gets_nothing(project):
         """
         import sys
         def test_light():
-            assert not {"numpy", "soundfile", "oddclip.runner.runner"} & set(sys.modules)
+            assert not {"numpy", "soundfile", "msgspec", "oddclip.api.session"} & set(sys.modules)
         """,
     )
     done = project.pytest("-p", "no:hypothesispytest")

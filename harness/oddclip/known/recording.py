@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from oddclip.errors import UsageError
 from oddclip.files.paths import is_installed
 from oddclip.files.text import read_text
@@ -96,6 +94,8 @@ def record(path: Path, observations: Iterable[Observation]) -> list[Failure]:
 
 
 def _rewrite(path: Path, observations: Iterable[Observation]) -> list[Failure]:
+    import tomlkit  # slow to import, and only --record needs it
+
     before = read_failures(path)
     after = merged(before, observations)
     if after == before and path.exists():
@@ -132,6 +132,8 @@ def _new_entry(seen: Observation, signature: str, entries: Sequence[Failure]) ->
 
 
 def _table(entry: Failure) -> Any:
+    import tomlkit
+
     options = tomlkit.inline_table()
     options.update(entry.scope.options)
     values = {
@@ -152,6 +154,8 @@ def _table(entry: Failure) -> Any:
 
 
 def _list(cases: Sequence[str]) -> Any:
+    import tomlkit
+
     items = tomlkit.array()
     items.extend(cases)
     return items.multiline(len(", ".join(cases)) > 80)
