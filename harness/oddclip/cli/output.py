@@ -15,10 +15,6 @@ def print_json(values: Mapping[str, Any]) -> None:
     print(json.dumps(values, indent=2, allow_nan=False))
 
 
-def progress(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
-
-
 def print_table(
     rows: Sequence[Sequence[str]], title: str = "", styles: Mapping[str, str] | None = None
 ) -> None:
