@@ -2,14 +2,17 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from oddclip.clips.clip import DEFAULT_ALPHABET
 from oddclip.datasets.columns import read_number, split_line
 from oddclip.datasets.dataset import Entry, Hints, Locator
 from oddclip.datasets.lines import Manifest, copy_without, first_lines, read_lines
 from oddclip.datasets.packed import slice_of
+from oddclip.datasets.utterances import Utterance, one_line, writable_paths, write_lines
 from oddclip.errors import UsageError
 
 _LABELS = (".wrd", ".ltr", ".phn", ".km", ".lengths")
@@ -94,3 +97,29 @@ def recognise(path: Path, hints: Hints) -> Fairseq | None:
         file for suffix in _LABELS if (file := path.with_suffix(suffix)).is_file() and file != path
     )
     return Fairseq("fairseq TSV", path, hints, *(folders or rooted or above[-1:])[0], rows[0][1][1], labels)
+
+
+def write_task(folder: Path, train: Sequence[Utterance], valid: Sequence[Utterance]) -> tuple[Path, Path]:
+    """train.tsv and valid.tsv, each with its .wrd and .ltr, and one dict.ltr.txt: fairseq's `task.data`."""
+    counts: Counter[str] = Counter()
+    for split, utterances in (("train", train), ("valid", valid)):
+        paths = writable_paths(utterances, folder / split, r"\t")
+        root = os.path.commonpath([os.path.dirname(path) for path in paths] or [str(folder)])
+        root = root if root == root.rstrip() else os.path.join(root, "")  # fairseq strips the line
+        sizes = (each.clip.samples for each in utterances)
+        rows = (f"{_below(root, path)}\t{size}" for path, size in zip(paths, sizes, strict=True))
+        write_lines(folder / f"{split}.tsv", [root, *rows])
+        texts = [one_line(each.clip.text) for each in utterances]
+        letters = ["".join(f"{word}|" for word in text.split()) for text in texts]
+        write_lines(folder / f"{split}.wrd", texts)
+        write_lines(folder / f"{split}.ltr", map(" ".join, letters))
+        counts.update("".join(letters))
+    # The usual letters keep their numbers from one case to the next, and the model its size.
+    symbols = dict.fromkeys(["|", *DEFAULT_ALPHABET, *sorted(counts)])
+    write_lines(folder / "dict.ltr.txt", (f"{symbol} {counts[symbol] or 1}" for symbol in symbols))
+    return folder / "train.tsv", folder / "valid.tsv"
+
+
+def _below(root: str, path: str) -> str:
+    name = os.path.relpath(path, root)
+    return f"./{name}" if name[0].isspace() else name

@@ -1,14 +1,17 @@
 """Folders of audio: with metadata, as Hugging Face's and LJSpeech's, or with a text file for each clip."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from oddclip.datasets.dataset import Dataset, Entry, Hints, is_audio
 from oddclip.datasets.folders import link_rest, list_top, new_folder, walk
 from oddclip.datasets.formats import json_rows, ljspeech, parquet, table
 from oddclip.datasets.lines import copy_without, read_lines
+from oddclip.datasets.utterances import Utterance, place_audio, to_json
 from oddclip.errors import UsageError
 
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -135,3 +138,44 @@ def _listed(file: Path) -> Iterator[tuple[int, str, str]]:
     for number, line in read_lines(file):
         stem, text, *_ = *line.strip().split(None, 1), "", ""
         yield number, stem, text
+
+
+# `datasets` makes the column `audio` itself, and takes the others for more files to load.
+_RESERVED = re.compile(r"audio|(.*_)?file_names?")
+
+
+def write_audiofolder(
+    folder: Path, train: Sequence[Utterance], valid: Sequence[Utterance]
+) -> tuple[Path, Path]:
+    """A root with train/ and validation/, each with its audio and metadata.jsonl; and the second of them."""
+    extra = _uniform([each.extra for each in (*train, *valid)])
+    for split, utterances in (("train", train), ("validation", valid)):
+        rows = []
+        for each, path in zip(utterances, place_audio(utterances, folder / split), strict=True):
+            clip = each.clip
+            row = {"file_name": path.name, "text": clip.text, "id": clip.id, "speaker": clip.speaker}
+            rows.append({**row, **next(extra), **row})
+        if rows:  # an empty file would keep `datasets` from opening the other split too
+            json_rows.write_json_lines(folder / split / "metadata", rows)
+    return folder, folder / "validation"
+
+
+def _uniform(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The rows with the same columns and types, which `datasets` demands of all rows in all splits."""
+    columns = {}
+    for name in dict.fromkeys(name for row in rows for name in row if not _RESERVED.fullmatch(name)):
+        values = [row.get(name) for row in rows]
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds == {int, float}:
+            values = [value if value is None else float(value) for value in values]
+        elif len(kinds) > 1:
+            values = [value if value is None or type(value) is str else to_json(value) for value in values]
+        first = next((value for value in values if value is not None), None)
+        columns[name] = [first if value is None else value for value in values]
+    return ({name: values[place] for name, values in columns.items()} for place in range(len(rows)))
+
+
+def write_plain(target: Path, utterances: Sequence[Utterance]) -> Path:
+    """A folder with the audio alone, so that a script may load everything in it."""
+    place_audio(utterances, target)
+    return target

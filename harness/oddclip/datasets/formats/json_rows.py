@@ -1,14 +1,16 @@
 """NeMo's and FunASR's JSON lines, SpeechBrain's JSON object, and any JSON array of such rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from oddclip.datasets.columns import Rows, find_columns, plain, require_columns
 from oddclip.datasets.dataset import Entry, Hints, Locator
 from oddclip.datasets.lines import Manifest, first_lines
 from oddclip.datasets.members import is_document, read_members, write_members
+from oddclip.datasets.utterances import Utterance, to_json, write_lines
 from oddclip.errors import UsageError
 
 _FORMATS = {"audiofilepath": "NeMo manifest", "source": "FunASR JSON lines"}
@@ -53,3 +55,42 @@ def recognise(path: Path, hints: Hints) -> JsonRows | None:
         return JsonRows("SpeechBrain JSON" if first and first[0].key else "JSON array", path, hints, True)
     audio = plain(find_columns(names, hints).get("audio", ""))
     return JsonRows(_FORMATS.get(audio, "JSON lines"), path, hints, False)
+
+
+def write_json_lines(target: Path, rows: Iterable[Mapping[str, Any]]) -> Path:
+    """Writes `target` with the suffix .jsonl, and returns that file."""
+    return write_lines(target.with_suffix(".jsonl"), map(to_json, rows))
+
+
+def write_nemo(target: Path, utterances: Sequence[Utterance]) -> Path:
+    """A manifest for NeMo's recognisers, and for its speaker models, which read `label`."""
+    rows = []
+    for each in utterances:
+        clip = each.clip
+        columns = {"audio_filepath": str(each.path), "duration": each.duration, "text": clip.text}
+        row = each.row({**columns, "id": clip.id, "speaker": clip.speaker})
+        row.setdefault("label", clip.speaker)
+        rows.append(row)
+    return write_lines(target.with_suffix(".json"), map(to_json, rows))
+
+
+def write_funasr(target: Path, utterances: Sequence[Utterance]) -> Path:
+    """Lengths are as FunASR's scp2jsonl counts them: frames of 10 ms, and words or else characters."""
+    rows = []
+    for each in utterances:
+        clip = each.clip
+        frames = clip.samples * 100 // clip.sample_rate if clip.sample_rate else 0
+        source = {"key": clip.id, "source": str(each.path), "source_len": frames}
+        tokens = len(clip.text.split() if " " in clip.text else clip.text)
+        row = each.row({**source, "target": clip.text, "target_len": tokens})
+        row.pop("text", None)  # FunASR would take it for one more example
+        rows.append(row)
+    return write_json_lines(target, rows)
+
+
+def write_wenet(target: Path, utterances: Sequence[Utterance]) -> Path:
+    """A data.list of the type `raw`."""
+    rows = (
+        each.row({"key": each.clip.id, "wav": str(each.path), "txt": each.clip.text}) for each in utterances
+    )
+    return write_json_lines(target, rows)

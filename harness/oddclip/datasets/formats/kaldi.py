@@ -19,6 +19,7 @@ from oddclip.datasets.lines import (
     rewrite,
 )
 from oddclip.datasets.packed import command, slice_of
+from oddclip.datasets.utterances import Utterance, distinct, one_line, one_word, writable_paths, write_lines
 
 _BY_UTTERANCE = re.compile(r"text([._].*)?|utt2\w+|(feats|vad)\.scp")
 _BY_RECORDING = re.compile(r"wav\.scp|reco2\w+")
@@ -168,3 +169,40 @@ class Lookup(Generic[T]):
                 return value
             self._passed[name] = value
         return None
+
+
+# Kaldi takes these for a command, an offset into an archive, or a range; and it trims a line.
+_NO_FILE = r"\||:\d+$|[\]\s]$"
+
+
+def write_directory(target: Path, utterances: Sequence[Utterance]) -> Path:
+    """A data directory that is sorted by utterance and by speaker at once, as Kaldi demands."""
+    speakers = [one_word(each.clip.speaker) for each in utterances]
+    names = _sortable([one_word(each.clip.id) for each in utterances], speakers)
+    tables = {
+        "wav.scp": writable_paths(utterances, target / "audio", _NO_FILE),
+        "text": [one_line(each.clip.text) for each in utterances],
+        "utt2spk": speakers,
+    }
+    if all(each.duration for each in utterances):  # Kaldi's validation refuses a duration of 0
+        tables["utt2dur"] = [str(each.duration) for each in utterances]
+    for file, values in tables.items():
+        write_lines(
+            target / file, (f"{name} {value}" for name, value in sorted(zip(names, values, strict=True)))
+        )
+    spoken: dict[str, list[str]] = {}
+    for speaker, name in sorted(zip(speakers, names, strict=True)):
+        spoken.setdefault(speaker, []).append(name)
+    write_lines(target / "spk2utt", (" ".join([speaker, *names]) for speaker, names in spoken.items()))
+    return target
+
+
+def _sortable(ids: list[str], speakers: list[str]) -> list[str]:
+    """Ids that sort as their speakers do: as they are, or after the speaker, or after its number."""
+    numbers = {speaker: f"{number:04}-" for number, speaker in enumerate(sorted(set(speakers)), 1)}
+    for prefixes in (dict.fromkeys(numbers, ""), {speaker: f"{speaker}-" for speaker in numbers}, numbers):
+        names = distinct(prefixes[speaker] + name for name, speaker in zip(ids, speakers, strict=True))
+        in_order = [speaker for _, speaker in sorted(zip(names, speakers, strict=True))]
+        if in_order == sorted(speakers):
+            break
+    return names

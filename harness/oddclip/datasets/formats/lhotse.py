@@ -1,6 +1,6 @@
 """lhotse's manifests: cuts, recordings, or supervisions with their recordings beside them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import Any
 from oddclip.datasets.columns import read_number
 from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach
 from oddclip.datasets.folders import list_top
-from oddclip.datasets.formats.json_rows import JsonRows
+from oddclip.datasets.formats.json_rows import JsonRows, write_json_lines
 from oddclip.datasets.lines import first_lines
 from oddclip.datasets.members import is_document, read_members
 from oddclip.datasets.packed import command
+from oddclip.datasets.utterances import Utterance
 from oddclip.errors import UsageError
 
 Row = Mapping[str, Any]
@@ -131,3 +132,28 @@ def _read_recordings(path: Path) -> dict[str, Row]:
         for row in rows
         if isinstance(row, dict) and "id" in row and "sources" in row
     }
+
+
+def write_cuts(target: Path, utterances: Sequence[Utterance]) -> Path:
+    """A cut for each clip, which holds its whole recording and one supervision over all of it."""
+    return write_json_lines(target, map(_cut, utterances))
+
+
+def _cut(utterance: Utterance) -> Row:
+    clip, channels = utterance.clip, list(range(max(utterance.clip.channels, 1)))
+    mono = len(channels) == 1
+    span = {"id": clip.id, "start": 0, "duration": utterance.duration, "channel": 0 if mono else channels}
+    cut = {
+        **span,
+        "supervisions": [{**span, "recording_id": clip.id, "text": clip.text, "speaker": clip.speaker}],
+        "recording": {
+            "id": clip.id,
+            "sources": [{"type": "file", "channels": channels, "source": str(utterance.path)}],
+            "sampling_rate": clip.sample_rate,
+            "num_samples": clip.samples,
+            "duration": utterance.duration,
+            "channel_ids": channels,
+        },
+        "type": "MonoCut" if mono else "MultiCut",
+    }
+    return {**cut, "custom": utterance.extra} if utterance.extra else cut

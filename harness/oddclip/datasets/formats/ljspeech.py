@@ -1,13 +1,14 @@
 """LJSpeech's `id|text|normalised text`, with no header, and the `path|text` lists that follow it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from oddclip.datasets.columns import split_line
 from oddclip.datasets.dataset import Entry, Hints, Locator, is_audio
 from oddclip.datasets.lines import Manifest, first_lines, read_lines
+from oddclip.datasets.utterances import Utterance, file_stems, link, one_line, write_lines
 
 _ROW = re.compile(r"[^|\t\0]*[^|\s][^|\t\0]*\|.*[^|\s]")
 
@@ -54,3 +55,15 @@ def _cells(line: str, delimiter: str) -> list[str]:
     """LJSpeech's own quotes are text, and need not be closed."""
     quoted = delimiter != "|" or line.startswith('"') or '""' in line
     return (split_line(line, delimiter) if quoted else None) or line.split(delimiter)
+
+
+def write_corpus(target: Path, utterances: Sequence[Utterance]) -> Path:
+    """A folder with metadata.csv and wavs/. Its loaders add .wav to the id, whatever the file holds."""
+    (target / "wavs").mkdir(parents=True)
+    lines = []
+    for each, name in zip(utterances, file_stems(each.clip.id for each in utterances), strict=True):
+        link(each.path, target / "wavs" / f"{name}.wav")
+        text = one_line(each.clip.text, "|")
+        lines.append(f"{name}|{text}|{text}")
+    write_lines(target / "metadata.csv", lines)
+    return target

@@ -1,6 +1,7 @@
 """Tables with a header: SpeechBrain's and DeepSpeech's CSV, Common Voice's TSV, and their like."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from oddclip.datasets.columns import Rows, find_columns, plain, require_columns, split_line, split_rows
 from oddclip.datasets.dataset import Entry, Hints, Locator
 from oddclip.datasets.lines import Manifest, first_lines, read_lines
+from oddclip.datasets.utterances import Utterance, csv_cell, distinct, to_json, writable_paths, write_lines
 
 _DELIMITERS = "\t;,|"
 _FORMATS = (
@@ -76,3 +78,29 @@ def _possible_headers(path: Path) -> Iterator[tuple[int, str, tuple[str, ...]]]:
             names = tuple(cell.strip() for cell in split_line(line, delimiter) or ())
             if any(names) and (len(names) > 1 or not any(other in line for other in _DELIMITERS)):
                 yield number, delimiter, names
+
+
+_SPEECHBRAIN_COLUMNS = ("ID", "duration", "wav", "spk_id", "wrd")
+_VARIABLE = r"\$(?=[\w.])"  # SpeechBrain replaces $name in every cell, and has no escape for it
+
+
+def write_speechbrain(target: Path, utterances: Sequence[Utterance]) -> Path:
+    """A CSV with the columns of SpeechBrain's LibriSpeech recipes."""
+    names = distinct(_literal(each.clip.id) for each in utterances)
+    paths = writable_paths(utterances, target, _VARIABLE)
+    rows = []
+    for each, name, path in zip(utterances, names, paths, strict=True):
+        cells = name, each.duration, path, each.clip.speaker, each.clip.text
+        rows.append(each.row(dict(zip(_SPEECHBRAIN_COLUMNS, cells, strict=True))))
+    header = dict.fromkeys([*_SPEECHBRAIN_COLUMNS, *(column for row in rows for column in row)])
+    header.pop("id", None)  # SpeechBrain makes that one from ID, and refuses another
+    table = [list(header), *([row.get(column) for column in header] for row in rows)]
+    lines = (",".join(csv_cell(_literal(cell)) for cell in cells) for cells in table)
+    return write_lines(target.with_suffix(".csv"), lines)
+
+
+def _literal(value: object) -> str:
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else to_json(value)
+    return re.sub(_VARIABLE, "$ ", text.replace("\0", " "))
