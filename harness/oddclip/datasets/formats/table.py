@@ -94,7 +94,7 @@ def write_speechbrain(target: Path, utterances: Sequence[Utterance]) -> Path:
         rows.append(each.row(dict(zip(_SPEECHBRAIN_COLUMNS, cells, strict=True))))
     header = dict.fromkeys([*_SPEECHBRAIN_COLUMNS, *(column for row in rows for column in row)])
     header.pop("id", None)  # SpeechBrain makes that one from ID, and refuses another
-    table = [list(header), *([row.get(column) for column in header] for row in rows)]
+    table: list[list[object]] = [list(header), *([row.get(column) for column in header] for row in rows)]
     lines = (",".join(csv_cell(_literal(cell)) for cell in cells) for cells in table)
     return write_lines(target.with_suffix(".csv"), lines)
 
