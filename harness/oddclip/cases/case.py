@@ -12,6 +12,8 @@ from oddclip.files.tables import Scalar
 
 # What a case can be about, and a step can have no use for.
 ASPECTS = ("text", "speaker")
+# Of the bundled cases and the checks together. A release that can fail what passed before raises it.
+EDITION = 2
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Case:
     match: str | None = None
     report: Report | None = None
     twin_of: str | None = None
+    since: int = 1  # the edition that added it
 
 
 MOST_SECONDS = 1.0

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any
 
-from oddclip.cases.case import ASPECTS, Case, Report
+from oddclip.cases.case import ASPECTS, EDITION, Case, Report
 from oddclip.clips.clip import MOST_CLIPS, ClipSpec, check_batch
 from oddclip.clips.spec import clips_from_keys, parse_clip
 from oddclip.errors import UsageError
@@ -39,7 +39,7 @@ def read_report(table: Table) -> Report:
 
 
 def read_case(table: Table, report: Report | None) -> Case:
-    table.allow("id", "each", "step", "about", "twin", *_SHARED_KEYS)
+    table.allow("id", "each", "step", "about", "since", "twin", *_SHARED_KEYS)
     name = table.require("id", str)
     if not is_case_id(name):
         table.fail(
@@ -66,6 +66,7 @@ def read_case(table: Table, report: Report | None) -> Case:
         expect=expect,
         match=_match(table, expect),
         report=report,
+        since=_since(table),
     )
 
 
@@ -126,6 +127,13 @@ def _seed(table: Table) -> int | None:
     if seed is not None and seed not in SEEDS:
         table.fail("seed", f"is out of range; write 0 to {SEEDS[-1]}")
     return seed
+
+
+def _since(table: Table) -> int:
+    since = table.get("since", int, 1)
+    if not 1 <= since <= EDITION:
+        table.fail("since", f"found {since}; write an edition of oddclip from 1 to {EDITION}, or remove it")
+    return since
 
 
 def _match(table: Table, expect: str | None) -> str | None:

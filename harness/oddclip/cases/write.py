@@ -69,6 +69,7 @@ def _values(case: Case, folder: Path) -> dict[str, Any]:
         "about": list(case.about),
         "expect": case.expect,
         "match": case.match,
+        "since": case.since if case.since > 1 else None,
     }
 
 
