@@ -28,6 +28,9 @@ from oddclip.plugin.running import NAME, SuitePlugin, open_suite, sendable
 from oddclip.reports.results_file import Run
 from oddclip.runner.settings import FLAGS, RUN_FLAGS
 
+# Each costs time at the start, for every test or at the end, and cases need none.
+_UNUSED_PLUGINS = "logging faulthandler tmpdir doctest unittest pastebin unraisableexception threadexception"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -154,7 +157,7 @@ def _pytest_arguments(arguments: argparse.Namespace, spread: list[str]) -> list[
     ]
     # The summary tells each failure once, where pytest would repeat it for every case.
     words += ["--no-header", "--tb=no", "-rN", "--capture=sys", "--disable-warnings", "--assert=plain"]
-    words += ["-pno:logging", "-pno:faulthandler", "-pno:tmpdir"]
+    words += [f"-pno:{name}" for name in _UNUSED_PLUGINS.split()]
     if pytest.version_tuple >= (8, 4):  # for workers elsewhere, which inherit no variable
         words.append("--disable-plugin-autoload")
     if spread:
