@@ -110,3 +110,13 @@ def test_a_code_page_is_named_in_a_note(session, tmp_path):
     manifest = samples.deepspeech(tmp_path)
     manifest.write_bytes(manifest.read_text().encode("cp1252"))
     assert "was read as cp1252" in session.check("mine.py:step", manifest).notes[0]
+
+
+def test_a_late_stray_byte_is_named_in_a_note(session, tmp_path):
+    manifest = samples.deepspeech(tmp_path)
+    header, row, *_ = manifest.read_bytes().splitlines(keepends=True)
+    whole = header + (row.rstrip() + "é ü".encode() * 100 + b"\n") * 400
+    manifest.write_bytes(whole)
+    assert not any("U+FFFD" in note for note in session.check("mine.py:step", manifest, budget=1).notes)
+    manifest.write_bytes(whole + row.rstrip() + b"caf\xe9\n")
+    assert "not UTF-8, first on line 402" in session.check("mine.py:step", manifest, budget=1).notes[0]

@@ -202,12 +202,7 @@ def _saved(
 
 def _encoding_notes(dataset: Dataset) -> list[str]:
     """A code page is only a guess, which the user should see."""
-    from oddclip.datasets.lines import encoding_of
+    from oddclip.datasets.lines import encoding_note
 
     files = filter(Path.is_file, dict.fromkeys([dataset.path, *dataset.inputs, dataset.inputs[0] / "text"]))
-    codecs = {file: encoding_of(file) for file in files if file.suffix != ".parquet"}
-    return [
-        f"{file} is not all UTF-8, and was read as {codec}; if that is wrong, save it as UTF-8."
-        for file, codec in codecs.items()
-        if not codec.startswith("utf")
-    ]
+    return [note for file in files if file.suffix != ".parquet" and (note := encoding_note(file))]

@@ -49,6 +49,20 @@ def _encoding(path: str, *_version: int) -> str:
     return codec
 
 
+def encoding_note(path: Path) -> str | None:
+    """What the user should know if the file's text was guessed at, or could not all be read."""
+    if not (codec := encoding_of(path)).startswith("utf"):
+        return f"{path} is not all UTF-8, and was read as {codec}; if that is wrong, save it as UTF-8."
+    with open_verbatim(path) as stream:
+        for number, line in enumerate(iter(partial(stream.readline, LONGEST_LINE), ""), 1):
+            if without_strays(line) != line:
+                return (
+                    f"{path} has bytes that are not {codec.upper()}, first on line {number}, and each was "
+                    "read as U+FFFD; a toolkit may stop at them, so fix those lines."
+                )
+    return None
+
+
 @contextmanager
 def open_verbatim(path: Path, *, opaque: bool = False) -> Iterator[io.TextIOWrapper]:
     """Text with its mark, line ends and stray bytes all still in it.
