@@ -32,7 +32,19 @@ def call(project, monkeypatch, capsys):
         ("try nemo/ctc 1s -o precison=bf16", {}, "did you mean 'precision'?"),
         ("try nemo/ctc 1s --release 0.1", {}, "--with runs any other"),
         ("run train.py:step --record", {}, "--known PATH"),
-        ("run train.py:step --known k.toml", {}, "--record makes it"),
+        *(
+            (f"{command} --known k.toml", {"a.log": "KeyError: 1"}, "--record makes it")
+            for command in (
+                "run train.py:step",
+                "try train.py:step 1",
+                "sweep train.py:step",
+                "shrink train.py:step 1",
+                "bisect train.py:step 1",
+                "repro train.py:step 1 --out folder",
+                "triage a.log",
+                "new a.log",
+            )
+        ),
         ("run train.py:step --repeat 0", {}, "--repeat"),
         ("run train.py:step --results .", {}, "cannot write"),
         ("run train.py:step --against r.json", {"r.json": "{"}, "r.json: is not JSON"),

@@ -4,6 +4,8 @@ import tomllib
 
 import pytest
 
+import oddclip
+
 CRASH = "1 / 0"
 RUN = ("train.py:step", "--known", "known.toml", "-k", "around-a-hop or healthy-mixed")
 CASE = "around-a-hop-159"
@@ -96,3 +98,14 @@ def test_a_case_may_demand_more_than_passing(project, demand, status):
     project.on_short_clips("raise ValueError('the audio is too short')")
     project.write("own.toml", f'[[case]]\nid = "ours"\nwhy = "A guard."\nclips = ["5"]\n{demand}')
     assert project.call("run", "train.py:step", "--cases", "own.toml", "-k", "ours").returncode == status
+
+
+def test_a_session_needs_the_file_that_it_was_given_and_knows_what_it_recorded(project):
+    project.on_short_clips("[][0]")
+    with oddclip.Session(folder=project.folder, known="known.toml") as session:
+        with pytest.raises(oddclip.UsageError, match="no such file of known failures"):
+            session.run("train.py:step", "1")
+        case = f"{project.folder}/train.py:step::no-samples"
+        assert session.run_cases(case, record=True).exit_status == 0
+        assert session.run_cases(case).exit_status == 0
+        assert session.run("train.py:step", "1").known

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from oddclip.cases.case import Case
 from oddclip.cases.load import load_cases
@@ -14,15 +14,16 @@ from oddclip.clips.clip import ClipSpec
 from oddclip.clips.spec import parse_clips
 from oddclip.errors import UsageError, suggest
 from oddclip.files.tables import Scalar
-from oddclip.known.failures import KnownFailures
-from oddclip.runner.pool import Pool
-from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.runner.selection import all_cases
 from oddclip.runner.settings import MOST_SEED, Settings, by_field, checked_options, load_settings
 from oddclip.toolkits.catalogue import Catalogue
 from oddclip.toolkits.file_steps import is_file_step, names_step
 from oddclip.toolkits.toolkit import Step
+
+if TYPE_CHECKING:  # what runs a step loads numpy, which `oddclip list` should not wait for
+    from oddclip.known.failures import KnownFailures
+    from oddclip.runner.pool import Pool
+    from oddclip.runner.result import Result
 
 # As on the command line, or a function at the top level of its file.
 StepName = str | os.PathLike[str] | Callable[[Any], Any] | Step
@@ -41,12 +42,20 @@ class BaseSession:
         """
         self.settings = load_settings(by_field(settings), Path(os.path.abspath(folder)), prefix="")
         self._many_steps = False
+        self._needs_known = bool(settings.get("known"))
 
     @classmethod
-    def with_settings(cls, settings: Settings, *, many_steps: bool = False) -> Self:
-        """With `many_steps`, an option in the settings is passed over by steps that do not have it."""
+    def with_settings(
+        cls, settings: Settings, *, many_steps: bool = False, needs_known: bool = False
+    ) -> Self:
+        """With `many_steps`, an option in the settings is passed over by steps that do not have it.
+
+        With `needs_known`, the file of known failures was named for this run, so it must be there.
+        """
         session = cls.__new__(cls)
-        session.settings, session._many_steps = settings, many_steps
+        session.settings, session._many_steps, session._needs_known = settings, many_steps, needs_known
+        if needs_known:
+            session.known  # noqa: B018
         return session
 
     def __enter__(self) -> Self:
@@ -61,7 +70,9 @@ class BaseSession:
             self.pool.close()
 
     @cached_property
-    def pool(self) -> Pool:
+    def pool(self) -> "Pool":
+        from oddclip.runner.pool import Pool
+
         return Pool(self.settings, many_steps=self._many_steps)
 
     @cached_property
@@ -74,8 +85,18 @@ class BaseSession:
         return all_cases(self.settings)
 
     @cached_property
-    def known(self) -> KnownFailures:
-        return KnownFailures(self.settings.known, ignore=self.settings.no_known)
+    def known(self) -> "KnownFailures":
+        from oddclip.known.failures import KnownFailures
+
+        own, ignore = self.settings.known, self.settings.no_known
+        if self._needs_known and own and not ignore and not own.exists():
+            raise UsageError(f"{own}: there is no such file of known failures; a run with --record makes it")
+        return KnownFailures(own, ignore=ignore)
+
+    def expect_record(self) -> None:
+        """The files of known failures are to be written: the user's may be missing, and all are read anew."""
+        self._needs_known = False
+        vars(self).pop("known", None)
 
     def step(self, name: StepName) -> Step:
         return name if isinstance(name, Step) else self.catalogue.step(_name_of(name))
@@ -87,12 +108,14 @@ class BaseSession:
         options: Mapping[str, Scalar] | None = None,
         release: str | None = None,
         seed: int | None = None,
-    ) -> Result:
+    ) -> "Result":
         """Runs one batch on one step, after the step's healthy control, and returns the judged result.
 
         Whatever the step does ends in a result, whose `known` says whether its failure is on record.
         `options`, `release` and `seed` hold for this run, over the session's.
         """
+        from oddclip.runner.running import Job
+
         found = self.step(step)
         if seed is not None and not (isinstance(seed, int) and 0 <= seed <= MOST_SEED):
             raise UsageError(f"seed: {seed!r} is no seed; give an int from 0 to {MOST_SEED}")

@@ -114,6 +114,8 @@ class Suite:
 
         self.session, self.settings = session, session.settings
         self.record, self.github = record, github
+        if record:
+            session.expect_record()
         self.shard = Shard.parse(shard) if shard else None
         with located("--repeat"):
             self.repeats = 1 if repeat is None else parse_count(repeat, 1, MOST_TESTS)
@@ -349,6 +351,7 @@ class Suite:
                 if idle := sum(not entry.cases for entry in entries):
                     parts.append(f"{idle} kept only for a written cause (delete those that are fixed)")
                 notes.append(", ".join(parts))
+                self.session.expect_record()
         return notes
 
 

@@ -56,4 +56,4 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
 
 
 def session_from(arguments: argparse.Namespace) -> Session:
-    return Session.with_settings(settings_from(arguments))
+    return Session.with_settings(settings_from(arguments), needs_known=bool(vars(arguments).get("known")))

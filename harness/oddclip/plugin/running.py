@@ -39,12 +39,9 @@ def open_suite(given: Mapping[str, Any], folder: Path, prefix: str, worker: int 
     flags = {flag.field: given.get(flag.field) for flag in RUN_FLAGS} | {"junitxml": given.get("junitxml")}
     if worker is not None:
         flags |= dict.fromkeys(["results", "html", "junitxml"])
-    needs_known = given.get("known") and not given.get("record") and not settings.no_known
-    if needs_known and settings.known and not settings.known.exists():
-        raise UsageError(
-            f"{settings.known}: there is no such file of known failures; {prefix}record makes it"
-        )
-    return Suite(Session.with_settings(settings, many_steps=True), **flags)  # type: ignore[arg-type]
+    needs_known = bool(given.get("known")) and not given.get("record")
+    session = Session.with_settings(settings, many_steps=True, needs_known=needs_known)
+    return Suite(session, **flags)  # type: ignore[arg-type]
 
 
 def plugin_of(config: pytest.Config) -> "SuitePlugin":
