@@ -1,6 +1,8 @@
 import pytest
 
+from oddclip.clips.clip import StagedClip
 from oddclip.judge.announcements import announcement
+from oddclip.judge.evidence import Clues
 
 HEALTHY = """\
 [I 05:30:00] loading /tmp/oddclip-run-a1/1/clips/clip001.wav
@@ -8,6 +10,7 @@ HEALTHY = """\
 [I 05:30:00] 0 files were filtered totalling 0.00 hours
 Skipping the sanity check on samples
 """
+CLIPS = [StagedClip(f"clip00{n}", f"clip00{n}.wav", "a b", "one", 32000, 16000, 1) for n in range(1, 5)]
 
 
 @pytest.mark.parametrize(
@@ -32,5 +35,5 @@ Skipping the sanity check on samples
     ],
 )
 def test_only_a_new_line_about_lost_clips_counts(line, expected):
-    found = announcement(line, HEALTHY, ["clip001", "clip002"], None)
+    found = announcement(line, Clues(CLIPS[:2], CLIPS, HEALTHY), None)
     assert (found and found[1]) is expected

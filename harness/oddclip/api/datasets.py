@@ -81,6 +81,7 @@ class DatasetChecks(BaseSession):
         share = Share(opened, part)
         prober, findings = self._probe(found, opened, share, deep=deep, jobs=readers, seconds=seconds)
         deciding = {name: getattr(self.settings, name) for name in _DECIDING_SETTINGS}
+        deciding["validation_errors"] = sorted(self.settings.validation_errors)
         result, keep = summarise(
             prober,
             findings,

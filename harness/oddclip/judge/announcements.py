@@ -1,67 +1,178 @@
-"""Whether a log says that clips were left out."""
+"""Whether a log says that clips were left out, wholly or in part."""
 
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Collection
+from typing import NamedTuple
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_LEAVING = (
-    r"(?:skip(?:s|ped|ping)?|filter(?:ed|ing)|drop(?:s|ped|ping)|discard(?:s|ed|ing)?|ignor(?:ed|ing)"
-    r"|remov(?:ed|ing)|exclud(?:ed|ing)|omit(?:ted|ting)|le(?:ft|aving) out|reject(?:ed|ing))"
+from oddclip.judge import vocabulary
+from oddclip.judge.evidence import Clues, Quote, lines_of
+from oddclip.judge.wording import Reading
+
+# What loggers put before a message: a level and a name, a time and a place, a warning's source.
+_PREFIX = re.compile(
+    r"(?:(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):[\w.]+:|\S+:\d+: \w*Warning: |(?:WARNING|LOG|ERROR) \(\S+\) "
+    r"|\[[^\]]*\d:\d\d[^\]]*\]|\d{4}-\d\d-\d\d[ T][\d:,.]+|\(\w+(?::\d+)?\)|\[?(?:INFO|WARN(?:ING)?)\b\]?"
+    r"|[ :|-])*"
 )
-_CLIPS = (
-    r"(?:clip|file|utterance|utt|sample|example|audio|cut|recording|segment|item|wav|waveform|entry|entrie"
-    r"|row|instance|sentence|sequence|speech)s?"
+_CLAUSE_END = re.compile(r"[,;(，；]|[.!] ")
+_NEGATION = re.compile(r"(?i)(?:\b(?:not|never|without|nothing|none)|n't) (?:\w+ ){0,2}$|(?:未|没有?|不)$")
+_COUNT = re.compile(r"(?<![\w.])(\d{1,12}|no)(?![\w%]|\.\d)", re.IGNORECASE)
+# A clip's measure, or the limit that it broke, is no count of clips.
+_MEASURE = re.compile(
+    r"(?i)(?:\b(?:of|with|than|under|over|has|only) |[<>]=? ?)[\d.]+ ?(?:samples|frames)\b"
+    r"|[\d.]+ samples long|[\d.]+ ?(?:frames|m?s|secs?|seconds|hours|k?hz)\b"
 )
-_SAYS_LEFT_OUT = re.compile(rf"(?=.*\b{_LEAVING}\b)(?=.*\b{_CLIPS}\b)", re.IGNORECASE)
-_COUNTS_NONE = re.compile(
-    rf"(?<![\w.:/-])(?:0|no)(?: (?:out )?of \d+| ?/ ?\d+)?(?: [a-z]+){{0,4}} {_LEAVING}\b"
-    rf"|\b{_LEAVING}(?: [a-z]+){{0,2}}[:= ]+(?:0|no)(?![\w.])(?! ?(?:samples long|frames|s\b))",
-    re.IGNORECASE,
+_TALLY = re.compile(
+    r"(?i)\b(?:kept|keeping|using|used|retained|accepted) (?:only )?(?P<a>\d+)(?: \w+){0,2}(?: of "
+    r"| ?/ ?)(?:the )?(?P<b>\d+)|\b(?P<c>\d+)(?: (?:out )?of | ?/ ?)(?P<d>\d+)(?: \w+){0,2} (?:kept|passed"
+    r"|remain\w*|usable|survived?|retained)\b|\bfrom (?P<f>\d+)(?: \w+)? to (?P<e>\d+)\b"
 )
-# A tally needs no noun, and may count none for one reason: "kept 3, dropped 1 by length, dropped 0 by text".
-_TALLIES_SOME = re.compile(rf"\bkept:? \d+\b.*\b{_LEAVING}:? [1-9]", re.IGNORECASE)
-_NUMBER = re.compile(r"\b0x[0-9a-f]+|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
-_LONGEST_LINE = 2000
+_KEPT = re.compile(r"(?i)\b(?:kept|total|used|loaded)\b")
+# Work that can be skipped, and things that can be removed, while the clip trains.
+_OTHER_THINGS = re.compile(
+    r"(?i)\b(?:augment\w*|perturb\w*|normali[sz]\w*|resampl\w*|validation|evaluation|sanity|calculation"
+    r"|metrics?|updates?|punctuation|offset|noise|metadata|headers?|hidden|old|stale|existing|outdated|log"
+    r"|lock|output)\b"
+)
+_NOT_MADE = re.compile(
+    r"(?i)\b(?:failed to|could ?n[o']t|cannot|can't|unable to|did not|error) (?:load|read|open|decod|pars"
+    r"|comput|extract|align|process|us)|\bnot producing\b|\bno (?:\w+ )?(?:features|alignment|targets?)\b"
+)
+_PARTS = re.compile(r"(?i)\b(?:characters?|tokens?|symbols?|letters?|words?|labels?|transcripts?|text)\b")
+
+
+class Announcement(NamedTuple):
+    """The line of a log that tells of a loss."""
+
+    line: str
+    names_clip: bool
 
 
 def announcement(
-    log: str, healthy_log: str, clip_ids: Sequence[str], left_out: Sequence[str] | None
-) -> tuple[str, bool] | None:
-    """The line that tells of the loss, and whether it names a clip. `left_out` is None where unknown."""
-    any_clip = _naming(clip_ids)
-    lost_clip = any_clip if left_out is None else _naming(left_out)
-    telling = [line for line in _lines(log) if lost_clip.search(line) or _says_left_out(line)]
-    novel = [line for line in telling if _shape(line, any_clip) not in _shapes(healthy_log, any_clip)]
-    named = [line for line in novel if lost_clip.search(line)]
+    log: str, clues: Clues, left_out: Collection[str] | None, *, in_part: bool = False
+) -> Announcement | None:
+    """The best line that tells of the loss and that the control's log lacks, if there is one.
+
+    `left_out` holds the ids of the lost clips, or is None where they are unknown. With `in_part`, a clip
+    may have lost only its end or its letters, so a line that says so counts even if it names no clip.
+    """
+    best: tuple[int, str] = (0, "")
+    for line in dict.fromkeys(lines_of(log)):
+        weight = _weight(line, clues, left_out, in_part)
+        if weight > best[0] and not _is_routine(line, clues):
+            best = (weight, line)
+    return Announcement(best[1], best[0] > 1) if best[0] else None
+
+
+def advice_on_silence(clues: Clues, left_out: Collection[str] | None) -> str | None:
+    """What the log would have to say for the loss of these clips to pass."""
+    sample = clues.sample_line(left_out)
+    if sample is None:
+        return None
+    return f'To pass, log a line that says which clip is left out and why, such as "skipping: {sample}".'
+
+
+def _is_routine(line: str, clues: Clues) -> bool:
+    """The control printed it too. Its "0 skipped" is another line than "2 skipped"."""
+    counts = _counts_a_loss(_message(line))
+    return any(_counts_a_loss(_message(each)) == counts for each in clues.healthy_lines_like(line))
+
+
+def _message(line: str) -> str:
+    return _PREFIX.sub("", line, count=1)
+
+
+def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: bool) -> int:
+    """3 if it says that a lost clip was left out, 2 what is wrong with one, 1 that some were left out."""
+    message = _message(line)
+    named = [clip.id for clip in clues.named_in(line)]
+    if named and left_out is not None and not any(each in left_out for each in named):
+        return 0
+    if not named and not any(
+        words.search(message) for words in (vocabulary.LEAVING, vocabulary.CUTTING, _TALLY)
+    ):
+        return 0
+    reading = Reading.of(message, clues, left_out)
+    leaving = _clauses_that_leave(reading.prose)
     if named:
-        return next((line for line in named if _says_left_out(line)), named[0]), True
-    return (novel[0], False) if novel else None
+        return 3 if leaving else 2 if _blames(reading) else 0
+    if in_part and (leaving or _cuts(reading)) and (reading.has_subject or reading.has(_PARTS)):
+        return int(_counts_a_loss(message) is not False)
+    if _tallies_fewer(reading.prose):
+        return 1
+    if not leaving or _counts_a_loss(message) is False:
+        return 0
+    if reading.has_subject and (reading.has(vocabulary.FAULT) or reading.quote == Quote.OWN):
+        return int(not reading.has(vocabulary.SETUP))
+    return int(any(_leaves_clips(clause, reading) for clause in leaving))
 
 
-@lru_cache(maxsize=16)
-def _shapes(log: str, any_clip: re.Pattern[str]) -> frozenset[tuple[str, bool]]:
-    return frozenset(_shape(line, any_clip) for line in _lines(log))
+def _clauses_that_leave(prose: str) -> list[str]:
+    """Those that say that something is left out, and not that it is something other than a clip."""
+    clauses = []
+    for clause in _CLAUSE_END.split(prose):
+        verb = vocabulary.LEAVING.search(clause)
+        if not verb or _NEGATION.search(clause[: verb.start()]):
+            continue
+        # What follows a colon or "because" is the reason, which may speak of anything.
+        after = re.split(r"(?i):|：|\b(?:because|since|as|due|from the)\b", clause[verb.end() :])[0]
+        about = f"{clause[: verb.start()].rpartition(':')[2]} {after}"
+        if not (_OTHER_THINGS.search(about) or vocabulary.SETUP.search(about)):
+            clauses.append(clause)
+    return clauses
 
 
-def _lines(log: str) -> list[str]:
-    return [line.strip()[:_LONGEST_LINE] for line in _COLOUR.sub("", log).splitlines()]
-
-
-def _naming(ids: Sequence[str]) -> re.Pattern[str]:
-    names = "|".join(re.escape(each) for each in ids) or "(?!)"
-    return re.compile(rf"(?<![A-Za-z0-9])(?:{names})(?![A-Za-z0-9])")
-
-
-def _says_left_out(line: str) -> bool:
-    if _TALLIES_SOME.search(line):
+def _blames(reading: Reading) -> bool:
+    """Whether a line that names a clip says what is wrong with it, or what was cut from it."""
+    if _cuts(reading):
         return True
-    return bool(_SAYS_LEFT_OUT.match(line)) and not _COUNTS_NONE.search(line)
+    if reading.has(_OTHER_THINGS) and not reading.has(vocabulary.FAULT):
+        return False
+    if reading.has(_NOT_MADE):
+        return not reading.has(vocabulary.SETUP)
+    if reading.has(vocabulary.PROGRESS) and not reading.has(vocabulary.FAULT):
+        return False
+    # In English, a measure without a word against it is only a description.
+    return reading.states_fault or (reading.shows_fault and vocabulary.is_foreign(reading.prose))
 
 
-def _shape(line: str, any_clip: re.Pattern[str]) -> tuple[str, bool]:
-    """A line without what differs between two healthy runs. "0 skipped" and "2 skipped" stay apart."""
-    blank = _NUMBER.sub("N", re.sub(r"\bclip\d+\b", "CLIP", any_clip.sub("CLIP", line)))
-    blank = re.sub(r"\S*oddclip-run-\S*?(?=CLIP|\s|$)", "", blank)
-    blank = re.sub(r"CLIP(?:\.\w+)?(?:\W+CLIP(?:\.\w+)?)*", "CLIP", blank)
-    return " ".join(blank.split()), _says_left_out(line)
+def _cuts(reading: Reading) -> bool:
+    verb = vocabulary.CUTTING.search(reading.prose)
+    return bool(
+        verb and not _NEGATION.search(reading.prose[: verb.start()]) and not reading.has(vocabulary.SETUP)
+    )
+
+
+def _leaves_clips(clause: str, reading: Reading) -> bool:
+    """Without a count or a reason, "filtering utterances" tells only of a stage of the work."""
+    if _COUNT.search(clause):
+        return bool(vocabulary.CLIPS.search(clause) or reading.has(_KEPT))
+    one = re.search(r"(?i)\b(?:an?|one|this|some|bad|invalid|short|long) (?:\w+ )?(\w+)", clause)
+    return bool(one and vocabulary.CLIPS.search(one[0]))
+
+
+def _tallies_fewer(prose: str) -> bool:
+    found = _TALLY.search(prose)
+    if not found or _OTHER_THINGS.search(prose) or vocabulary.SETUP.search(prose):
+        return False
+    if found["e"] and not vocabulary.LEAVING.search(prose) and not re.search(r"(?i)dataset|corpus", prose):
+        return False
+    kept, total = (int(found["a"] or found["c"] or found["e"]), int(found["b"] or found["d"] or found["f"]))
+    return kept < total and bool(
+        vocabulary.CLIPS.search(prose) or re.search(r"(?i)\bke(?:pt|eping)\b", prose)
+    )
+
+
+def _counts_a_loss(message: str) -> bool | None:
+    """Whether the count nearest to a word for leaving out is above zero. None if there is no count."""
+    if _TALLY.search(message) and not vocabulary.LEAVING.search(message):
+        return _tallies_fewer(message)
+    counts: list[str] = []
+    for clause in _CLAUSE_END.split(_MEASURE.sub(" ", message)):
+        for verb in vocabulary.LEAVING.finditer(clause):
+            before, after = _COUNT.findall(clause[: verb.start()]), _COUNT.findall(clause[verb.end() :])
+            follows = re.match(r"[ :=]*(?:out )?\d", clause[verb.end() :]) or not before
+            # In "0 of 4 files were skipped", the count is the first of the pair.
+            pair = re.search(r"(\d+)(?: (?:out )?of | ?/ ?)\d+\D*$", clause[: verb.start()])
+            counts += after[:1] if follows else [pair[1]] if pair else before[-1:]
+    return any(count.lower() != "no" and int(count) for count in counts) if counts else None

@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from oddclip.judge.announcements import announcement
+from oddclip.judge.announcements import Announcement, advice_on_silence, announcement
 from oddclip.judge.errors import judge_errors
+from oddclip.judge.evidence import Clues
 from oddclip.judge.frames import where_raised
 from oddclip.judge.memory import exhausted_memory
 from oddclip.judge.signature import SEPARATOR
@@ -41,6 +42,8 @@ class Evidence:
     learns: bool = True  # False where only the data path works, so that only the clips count
     timeout: float = 0.0
     memory: int | None = None
+    clues: Clues = field(default_factory=Clues)
+    validation_errors: Sequence[str] = ()
 
     @property
     def process(self) -> ProcessFacts:
@@ -65,11 +68,11 @@ class Evidence:
         return self.has_numbers and bool(healthy and healthy.updates) and not self.training.updates
 
     @cached_property
-    def announced(self) -> tuple[str, bool] | None:
+    def announced(self) -> Announcement | None:
         """The line of the log that tells of lost clips, and whether it names one."""
         if self.control is None or not (self.left_out or (self.is_idle and self.process.used is None)):
             return None
-        return announcement(self.outcome.log, self.control.log, self.clip_ids, self.process.left_out)
+        return announcement(self.outcome.log, self.clues, self.process.left_out)
 
 
 def judge(evidence: Evidence) -> Judgement:
@@ -176,7 +179,13 @@ def _raised(evidence: Evidence) -> Judgement | None:
     if evidence.process.ending != "raised":
         return None
     names = [*evidence.clip_ids, *evidence.clip_paths]
-    return judge_errors(evidence.process.chain, clip_names=names, overrides=evidence.overrides)
+    return judge_errors(
+        evidence.process.chain,
+        clip_names=names,
+        overrides=evidence.overrides,
+        clues=evidence.clues,
+        validation_errors=evidence.validation_errors,
+    )
 
 
 def _not_finite(evidence: Evidence) -> Judgement | None:
@@ -199,7 +208,8 @@ def _left_out_in_silence(evidence: Evidence) -> Judgement | None:
         return None
     count = f"{evidence.left_out} of {len(evidence.clip_ids)}"
     reason = f"{count} clips never reached the model, and the log does not say so"
-    return _failure(Reason.CLIPS_LEFT_OUT, reason, "clips left out")
+    advice = advice_on_silence(evidence.clues, evidence.process.left_out)
+    return replace(_failure(Reason.CLIPS_LEFT_OUT, reason, "clips left out"), advice=advice)
 
 
 def _learnt_nothing(evidence: Evidence) -> Judgement | None:

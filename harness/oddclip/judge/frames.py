@@ -20,6 +20,10 @@ _BUILT_FROM_SOURCE = re.compile(
     r"|functional\.py|_\w+)|(?:^|/)(numpy)/(?:_?core|lib|random|fft|linalg)/"
 )
 _TORCH7 = re.compile(r"(?:^|/)(nn|cunn|cudnn|cutorch|torch|threads|optim|nngraph)/\w+\.lua$")
+_DECODERS = re.compile(
+    r"/(?:torchcodec|audioread|av|pydub|sox|kaldiio|scipy/io|torchaudio/(?:_?backend|io)|torio)/"
+    r"|/(?:soundfile|wave|aifc|sunau|chunk)\.py$|^av/"
+)
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 # Every native error of a library passes through one of these, so they locate none.
 RELAYS = frozenset({"check_call", "_check_call", "errcheck"})
@@ -48,6 +52,11 @@ def back_end_of(frame: Frame) -> str | None:
 
 def is_toolkit_code(frame: Frame) -> bool:
     return back_end_of(frame) is None and "oddclip/runtimes/worker/" not in frame.file
+
+
+def is_decoder(frame: Frame) -> bool:
+    """Whether the frame is in a library that reads audio files."""
+    return bool(_DECODERS.search(frame.file.replace("\\", "/")))
 
 
 def file_name(frame: Frame) -> str:

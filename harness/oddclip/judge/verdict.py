@@ -88,6 +88,7 @@ class Judgement:
     names_clip: bool = False
     error: Error | None = None  # the one that decided the verdict
     chain: Chain = ()  # with errors that came as text unfolded
+    advice: str | None = None  # what would make a message that fell short pass
 
     @property
     def verdict(self) -> Verdict:

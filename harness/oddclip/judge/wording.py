@@ -1,46 +1,34 @@
-"""Whether a message is about the input: it has a subject and a fault. In doubt it is not."""
+"""Whether a message tells what is wrong with a clip, by words and evidence. In doubt it does not."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import dataclass
 
-from oddclip.judge.normalize import AUDIO_SUFFIXES, without_names, without_paths
+from oddclip.judge import vocabulary
+from oddclip.judge.evidence import AUDIO_FILE, Clues, Quote
 
-_SUBJECT = re.compile(
-    r"(?i)\b(?:audios?|utterances?|utts?|files?|durations?|frames?|samples?|sampl(?:e|ing) ?(?:rates?"
-    r"|frequency)|channels?|transcripts?|transcriptions?|labels?|clips?|recordings?|waveforms?|wavs?"
-    r"|wave ?data|speech|segments?|pcm|mono|stereo|seconds|(?:input|the) signal|text)\b"
-)
-_FAULT = re.compile(
-    r"(?i)\b(?:too (?:short|long|few|many|small|large|big|quiet|loud|low|high)|minimum|maximum|at (?:least"
-    r"|most)|exceed(?:s|ed|ing)?|needs?|requires?|required|expect(?:s|ed|ing)?|make sure|ensure|only|empty"
-    r"|must|should (?:be|have|not)|ha(?:s|ve) to|(?:shorter|longer|fewer|less|more|greater|larger"
-    r"|smaller) than|(?:not |un)(?:recogni[sz]ed|supported|implemented|allowed|readable|known)|invalid"
-    r"|malformed|corrupt(?:ed)?|truncated|damaged|mismatch(?:ed)?|(?:does|do)(?: not|n't) (?:match|exist"
-    r"|support|fit)|differs?|different|inconsistent|missing|not enough|insufficient|silent|all zeros?"
-    r"|zero[- ]length|not finite|non-?finite|not found|not currently supported|cannot (?:be )?decoded?"
-    r"|but (?:\S+ ){0,3}(?:got|was passed)|more (?:\S+ ){1,3}than (?:is )?available"
-    r"|contains? (?:nan|inf)|(?:has|have|contains?|with) (?:no|zero)"
-    r"|no (?:audio|samples(?! left)|frames|\W*\w+\W* chunk)|not (?:an? )?(?:valid|mono|audio|wav)"
-    r"|(?:below|above|over|under|outside) the (?:\w+ )?(?:limit|range))\b"
-)
 _BUG_REPORT = re.compile(
     r"(?i)\bbug\b|\b(?:please|kindly) report\b|\breport (?:this|it)\b|\b(?:open|file|submit|raise"
     r"|create) an? (?:\w+ ){0,2}(?:issue|ticket)|should (?:never|not) (?:happen|occur)|\binternal error"
     r"|/issues\b|contact the (?:developers|authors|maintainers)|\bcode error"
 )
 _LOSS = re.compile(r"(?i)(?<![a-z])(?:loss(?:es)?|gradients?|objective)(?![a-z])")
+_NOT_FINITE = re.compile(r"(?i)\b(?:nans?|infs?|infinite|not finite|non-?finite)\b")
+_FORESEEN = re.compile(r"(?i)\b(?:would|will|avoid|prevent|otherwise)\b")
 _DIMENSIONS = re.compile(r"(?i)\bdimension(?:s|al)?\b")
 _CHANNELS = re.compile(r"(?i)\b(?:channels?|mono|stereo)\b")
-_AUDIO_FILE = re.compile(rf"(?i)\w\.(?:{AUDIO_SUFFIXES})\b|\bclip\d{{3,}}\b")
+_LABEL = re.compile(r"(?i)^\W*(?:error|fatal)\W*:")
+_SENTENCE_END = re.compile(r"[.!?] |[。；]")
 _IDENTIFIER = re.compile(
-    r"`[^`\s]{1,80}`|(?<!\w)--[\w-]+|\b[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|\b\w+(?=\[|\((?!s\)))|https?://\S+"
+    r"(?a)`[^`\s]{1,80}`|(?<!\w)--[\w-]+|\b[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|\b\w+(?=\[|\((?!s\)))|https?://\S+"
 )
 # Words that sound like a fault or a subject, and are neither.
 _IDIOM = re.compile(
     r"(?i)\b(?:unknown|unexpected) (?:error|exception|reason|failure)|\bread-only|\bstack frames?"
-    r"|\bdata ?frames?|\b(?:config(?:uration)?|checkpoint|model|log|yaml|lock|cache|open|temporary) files?"
-    r"|\bfile a\b|\b(?:in|out|input|output|hidden)[- ]channels|\bchannels? (?:dimension|axis)"
-    r"|\bchannels (?:must|ha\w+ to) be divisible"
+    r"|\bdata ?frames?|\b(?:config(?:uration)?|checkpoint|model|log|yaml|lock|cache|open|temporary"
+    r"|vocab\w*) files?|\bfile ?lists?|\b(?:audio|text) (?:tokens?|encoder|decoder|tokenizer)"
+    r"|\bframe (?:shifts?|stacking)|\bfile a\b|\b(?:in|out|input|output|hidden)[- ]channels"
+    r"|\bchannels? (?:dimension|axis)|\bchannels (?:must|ha\w+ to) be divisible"
     r"|[(\[](?:\.\.\.|batch), [\w, ]{1,60}[)\]]"  # the names of a tensor's axes
 )
 # A back end's complaint stays the back end's when a toolkit passes it on without its cause.
@@ -52,35 +40,102 @@ _QUOTED_BACK_END = re.compile(
     r"|all (?:the )?input array.*|(?:operands )?could not (?:be )?broadcast.*|shape '\[.*"
     r"|negative dimensions are.*|zero-size array.*|need at least one array.*|.?a.? (?:cannot be empty"
     r"|must be greater).*|Cannot take a larger sample.*|\w+\(\) arg(?:ument)? is an empty.*|empty range .*"
+    r"|\w* ?index (?:\S+ )?(?:is )?out of (?:range|bounds).*"
 )
+_QUOTED_SLIP = re.compile(
+    r"\b(?:Name|UnboundLocal)Error\b|name '\w+' is not defined|has no attribute '|No module named"
+    r"|local variable '\w+'|object is not (?:callable|subscriptable|iterable)|unsupported operand type"
+    r"|unexpected keyword argument|required positional argument"
+)
+_NO_CLUES = Clues()
 
 
-def names_a_clip(message: str, clip_names: Sequence[str]) -> bool:
-    """With no names to go by, as in a log, any audio file counts."""
-    if not clip_names:
-        return bool(_AUDIO_FILE.search(message))
-    # A bare number as an id would be found in any count of samples.
-    names = [name for name in clip_names if not (name.isdigit() and len(name) < 6)]
-    return without_names(message, names, "") != message
+@dataclass(frozen=True)
+class Reading:
+    """What one message holds."""
+
+    prose: str  # its own words: no names, paths, identifiers, or quotes of a back end
+    named: bool
+    quote: Quote
+
+    @classmethod
+    def of(cls, message: str, clues: Clues, among: Collection[str] | None = None) -> "Reading":
+        """Only the measures of the clips that it names count, or else those of the ids `among`."""
+        message = _QUOTED_BACK_END.sub(" ", message)
+        plain = re.sub(r"`(audio|waveform|transcript)`(?= is )", r"\1", clues.prose(message))
+        prose = _IDIOM.sub(" ", _IDENTIFIER.sub(" ", plain))
+        named = clues.names_clip(message) or bool(AUDIO_FILE.search(message))
+        return cls(" ".join(_LABEL.sub("", prose).split()), named, clues.quote_in(message, among))
+
+    def has(self, words: re.Pattern[str]) -> bool:
+        return bool(words.search(self.prose))
+
+    @property
+    def has_subject(self) -> bool:
+        measured = self.quote == Quote.OWN and not self.has(vocabulary.TENSORS)
+        return self.named or measured or self.has(vocabulary.SUBJECT)
+
+    @property
+    def states_fault(self) -> bool:
+        """In words. The sentence that does so is not about a setting, unless it also quotes the clip."""
+        for sentence in _SENTENCE_END.split(self.prose):
+            fault = vocabulary.FAULT.search(sentence)
+            if not (fault or vocabulary.DEMAND.search(sentence)):
+                continue
+            setup = vocabulary.SETUP.search(sentence)
+            if not setup or self.quote == Quote.OWN or vocabulary.MEASURE.search(sentence):
+                return True
+            subject = vocabulary.SUBJECT.search(sentence)
+            if fault and (fault.end() <= setup.start() or (subject and subject.end() + 12 < setup.start())):
+                return True
+        return False
+
+    @property
+    def shows_fault(self) -> bool:
+        """Without a known word for it: it quotes what is odd about the clip, and speaks of nothing else."""
+        if any(map(self.has, (vocabulary.TENSORS, vocabulary.SETUP, vocabulary.PROGRESS))):
+            return False
+        if vocabulary.is_foreign(self.prose):
+            enough = Quote.SMALL if self.named else Quote.OWN
+            return self.quote >= enough and not self.has(vocabulary.FAILURE)
+        refuses = re.search(r"(?i)\bcan(?:not|'t)\b", self.prose)
+        about_clip = (
+            self.named or self.has(vocabulary.SUBJECT) or len(re.findall(r"\d[\d.]*", self.prose)) > 1
+        )
+        return self.quote == Quote.OWN and about_clip and bool(refuses or not self.has(vocabulary.FAILURE))
 
 
-def why_unclear(message: str, clip_names: Sequence[str] = ()) -> str | None:
+def why_unclear(message: str, clues: Clues = _NO_CLUES) -> str | None:
     """What keeps this from being a clear message about the input, or None if nothing does."""
-    message = message[:8000]
-    if not message.strip():
+    message = message[:8000].strip()
+    if not message:
         return "it has no message"
-    prose = without_names(without_paths(message, " "), clip_names, " ")
-    if _BUG_REPORT.search(prose) or "/issues" in message:
+    whole = clues.prose(message)
+    if _BUG_REPORT.search(whole) or "/issues" in message:
         return "its message asks for a bug report"
-    if _LOSS.search(prose):
+    if _QUOTED_SLIP.search(message):
+        return "its message passes on a programming error"
+    reading = Reading.of(message, clues)
+    if _LOSS.search(whole) and not _only_foresees_the_loss(reading):
         return "its message speaks of the loss, not of the input"
-    prose = _IDIOM.sub(" ", _IDENTIFIER.sub(" ", _QUOTED_BACK_END.sub(" ", prose)))
-    prose = " ".join(prose.split())
-    named = names_a_clip(message, clip_names) or _AUDIO_FILE.search(message)
-    if not (named or _SUBJECT.search(prose)):
+    shown = reading.shows_fault
+    if not (shown or reading.has_subject):
         return "its message names neither the clip nor anything about the audio or transcript"
-    if _DIMENSIONS.search(prose) and not (named or _CHANNELS.search(prose)):
+    if reading.has(_DIMENSIONS) and not (reading.named or reading.has(_CHANNELS)):
         return "its message is about an array's dimensions, not about the clip"
-    if not _FAULT.search(prose):
+    if not (shown or reading.states_fault):
         return "its message does not say what is wrong with the input"
     return None
+
+
+def is_specific(message: str, clues: Clues) -> bool:
+    """Whether it says which fault, as "too short" does and "invalid" does not."""
+    reading = Reading.of(message[:8000], clues)
+    return reading.quote == Quote.OWN or reading.has(vocabulary.FAULT) or reading.has(vocabulary.MEASURE)
+
+
+def _only_foresees_the_loss(reading: Reading) -> bool:
+    """A guard may give the loss as its reason. A loss that has already gone wrong is no guard."""
+    if reading.has(_NOT_FINITE) and not reading.has(_FORESEEN):
+        return False
+    return reading.quote == Quote.OWN or bool(vocabulary.FAULT.search(_NOT_FINITE.sub("", reading.prose)))

@@ -29,6 +29,7 @@ class Error:
     program: str | None = None
     exit_status: int | None = None
     signal: str | None = None
+    bases: tuple[str, ...] = ()  # the names of its type's base classes, known only live
 
 
 # Outermost first: each error was caused by the next.

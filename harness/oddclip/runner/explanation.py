@@ -71,6 +71,7 @@ def _rows(result: Result, traceback: bool) -> list[tuple[str, str]]:
         ("error" if result.error_type else "log", _opening(said)),
         ("raised" if result.error_type else "where", result.raised or ""),
         ("why", result.reason),
+        ("advice", result.advice or ""),
         ("numbers", _numbers(result)),
         ("cause", _wrapped(result.cause)),
         ("way out", _wrapped(result.way_out)),

@@ -65,6 +65,7 @@ class Result:
     objection: str | None = None  # why its test fails
 
     reason_code: str = ""  # what `reason` says, as a value of judge.verdict.Reason
+    advice: str | None = None  # what would make a message that fell short pass, with a sample line
 
     @property
     def passed(self) -> bool:

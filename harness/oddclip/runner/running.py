@@ -12,6 +12,7 @@ from oddclip.clips.spec import format_clips
 from oddclip.errors import BuildError, HarnessError, UnavailableError
 from oddclip.files.tables import Scalar
 from oddclip.judge.checks import Evidence, judge, loader_fault
+from oddclip.judge.evidence import Clues
 from oddclip.judge.frames import is_toolkit_code, where_raised
 from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.logs.chain import Error
@@ -119,7 +120,7 @@ class Runner:
         except HarnessError as error:
             code = Reason.BUILD_FAILED if isinstance(error, BuildError) else Reason.HARNESS_FAILED
             return replace(result, reason=str(error), reason_code=code.value)
-        result = with_findings(result, attempt, self._judge(step, order, attempt, control.attempt.outcome))
+        result = with_findings(result, attempt, self._judge(step, order, attempt, control.attempt))
         if self.settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
             return replace(result, objection="--strict: the message does not name the clip")
         return result
@@ -194,17 +195,20 @@ class Runner:
         note = f"with its late imports made beforehand, the control {why}, so each case imports them again"
         return replace(first, note=note)
 
-    def _judge(self, step: Step, order: Order, attempt: Attempt, control: Outcome | None) -> Judgement:
+    def _judge(self, step: Step, order: Order, attempt: Attempt, control: Attempt | None) -> Judgement:
+        healthy = (control.clips, control.outcome.log) if control else ((), "")
         evidence = Evidence(
             attempt.outcome,
             clip_ids=[clip.id for clip in attempt.clips],
             clip_paths=[f"{attempt.folder}/clips/{clip.file}" for clip in attempt.clips],
-            control=control,
+            control=control.outcome if control else None,
             overrides=step.toolkit.overrides,
             device=order.device,
             learns=order.device not in step.data_path_only,
             timeout=order.timeout,
             memory=self.settings.memory,
+            clues=Clues(attempt.clips, *healthy),
+            validation_errors=self.settings.validation_errors,
         )
         return judge(evidence)
 
@@ -242,7 +246,7 @@ def _control_failed(result: Result, control: Control, options: Mapping[str, Scal
             f"the healthy control must train before any case counts, and it is {found.verdict}: {reason}. "
             f"{first}, or declare another control in toolkit.toml"
         )
-    judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False)
+    judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
     return with_findings(result, control.attempt, judgement)
 
 
@@ -269,6 +273,7 @@ def with_findings(result: Result, attempt: Attempt, judgement: Judgement) -> Res
         message=tidy(judgement.message[:MESSAGE_CHARACTERS]),
         signature=judgement.signature,
         names_clip=judgement.names_clip,
+        advice=judgement.advice,
         seconds=round(outcome.seconds, 4),
         loss=_plain(process.loss),
         grad_norm=_plain(process.grad_norm if watched is None else watched),

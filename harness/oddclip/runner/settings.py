@@ -75,6 +75,12 @@ def _alphabet(text: str, _: Path) -> str:
     return text
 
 
+def _class_name(text: str, _: Path) -> str:
+    if not all(part.isidentifier() for part in text.split(".")):
+        raise UsageError(f"{text!r} is no name of an exception's class; give one name, such as AudioError")
+    return text
+
+
 def _path(text: str, base: Path) -> Path:
     return base / at_home(text)
 
@@ -176,6 +182,10 @@ class Settings:
         short="-n", group="workers",
     )  # fmt: skip
     force: bool = _setting(False, "force", None, "replace files that oddclip did not write", group="force")
+    validation_errors: tuple[str, ...] = _setting(
+        (), "validation-errors", "TYPE", "an exception type that is a clear error whatever its words",
+        _class_name, repeats=True,
+    )  # fmt: skip
 
 
 FLAGS = tuple(replace(each.metadata["flag"], dest=each.name) for each in fields(Settings) if each.metadata)
@@ -292,9 +302,14 @@ def _project_table(folder: Path) -> Table | None:
 
 
 def _from_project(table: Table) -> dict[str, Any]:
-    table.allow(*(flag.name for flag in _PROJECT_FLAGS), "options", "installs", "steps")
+    keys = {key: flag for flag in _PROJECT_FLAGS for key in (flag.name, flag.name.replace("-", "_"))}
+    table.allow(*keys, "options", "installs", "steps")
     base = table.path.parent
-    values = {flag.field: _value(table, flag) for flag in _PROJECT_FLAGS if flag.name in table.values}
+    values = {
+        flag.field: _value(table, replace(flag, name=key))
+        for key, flag in keys.items()
+        if key in table.values
+    }
     installs = table.table("installs")
     return values | {
         "options": table.scalars("options"),

@@ -57,6 +57,7 @@ def _describe(error, traceback):
         frames = frames[:20] + frames[20 - MOST_FRAMES :]
     values = {
         "type": error.__class__.__name__,
+        "bases": [base.__name__ for base in getattr(error.__class__, "__mro__", ())[1:-1]],
         "message": _shorten(_message(error)),
         "frames": [_frame(each) for each in frames],
         "raised": bool(frames) and frames[-1] is entries[-1] and _ran_raise(entries[-1]),

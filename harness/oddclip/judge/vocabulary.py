@@ -1,0 +1,146 @@
+"""The words in which messages speak of clips: English in full, and the commonest of nine other languages.
+
+A message in any other language is judged by the names and measures that it holds.
+"""
+
+import re
+
+
+def _words(english: str, others: str = "(?!)") -> re.Pattern[str]:
+    """English words match whole. The others are stems, or of scripts without spaces."""
+    return re.compile(rf"(?i)\b(?:{english})\b|{others}")
+
+
+# The audio or the transcript.
+SUBJECT = _words(
+    r"audios?|utterances?|utts?|files?|durations?|frames?|samples?|sampl(?:e|ing) ?(?:rates?|frequency)"
+    r"|(?:multi)?channels?|transcripts?|transcriptions?|labels?|clips?|recordings?|waveforms?|wavs?"
+    r"|wave ?data|speech|segments?|pcm|mono|stereo|seconds|(?:input|the) signal|text|\d*k?hz",
+    r"音频|音頻|语音|語音|录音|采样|採樣|声道|时长|文本|转写|标注|波形|样本|音声|サンプリング|チャンネル|書き起こし|発話|오디오|음성|샘플|채널|전사"
+    r"|\b(?:audio(?:datei|signal)|aufnahme|abtastrate|kanäle|transkript|enregistrement|échantillon|durée"
+    r"|canaux|grabación|muestre?[ao]|duración|canales|transcripción|áudio|amostra|duração|canais|transcrição"
+    r"|registrazione|campion|durata|canali|trascrizione|аудио|запис[ьи]|дискретизаци|длительност|канал"
+    r"|транскрип|расшифровк)",
+)
+
+# A state that data is in, and should not be.
+FAULT = _words(
+    r"too (?:short|long|brief|few|many|small|large|big|quiet|loud|low|high|fast|slow)|over-?long|overly \w+"
+    r"|exceed(?:s|ed|ing)?|empty|blank|(?:shorter|longer|fewer|less|more|greater|larger|smaller|faster) than"
+    r"|(?:more|fewer) (?:\S+ ){1,3}than|(?:not|\w+n't) (?:\w+ )?enough|insufficient|(?:not |un)recogni[sz]ed"
+    r"|unreadable|unusable|undecodable|untranscribed|malformed|corrupt(?:ed)?|damaged|broken|truncated"
+    r"|clipped|mismatch(?:ed|es)?|(?:does|do|did|will|wo|can)(?: ?not|n't|'t) (?:match|fit|fill"
+    r"|(?:be )?align\w*)|(?:cannot|can't|could ?n[o']t|unable to|failed to) (?:be )?(?:decoded?|align(?:ed)?"
+    r"|tokeni[sz]ed?)|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite"
+    r"|non-?finite|nans?|infs?|infinite|nothing (?:to|in)|(?:has|have|holds?|contains?|with|yields?"
+    r"|produces?) (?:no|zero|0|only|just)(?! attribute)|lacks?"
+    r"|no (?:audio|samples(?! left)|frames|speech|text|transcript\w*|labels|\W*\w+\W* chunk)"
+    r"|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)|is (?:stereo|multi-?channel)"
+    r"|(?:re-?sample|downmix)|(?:below|above|over|under|outside|beyond"
+    r"|past) (?:(?:the|our|its|\w+'s) )?(?:\d[\d.]* ?\w*|(?:\w+ )?(?:limit|range|floor|cap|threshold"
+    r"|vocab\w*|alphabet))|out of (?:range|bounds)|out[- ]of[- ]vocab\w*|oov"
+    r"|not in (?:the )?(?:\w+ )?(?:vocab\w*|alphabet|lexicon)|unknown (?:char\w*|tokens?|symbols?|letters?"
+    r"|words?)|wrong (?:\w+ ){0,2}(?:rate|length|format|channels)",
+    r"\d ?[a-z]{0,7} ?(?:[<>]=?|!=|[≠≤≥]) ?(?:\w+=)?\d"
+    r"|[太过過][短长長少多]|为空|為空|是空|空的|超[过過出]|不足|[小大少短长低高]于|损坏|損壞|静音|不是单声道|无法解码|未知字符"
+    r"|[短長]すぎ|空です|超え|未満|破損|너무 (?:짧|길|깁)|비어|초과|손상"
+    r"|\b(?:zu (?:kurz|lang|wenig|viel)|leer\b|beschädigt|überschreit|trop (?:court|long|peu)|vide\b|corromp"
+    r"|dépasse|(?:demasiado|muy) (?:cort|larg)|vací[oa]|dañad|excede|supera\b|muito (?:curt|long)|vazi[oa]"
+    r"|troppo (?:cort|brev|lung)|vuot[oa]|слишком|пуст[аоы]|поврежд|превыша)",
+)
+
+# What only a clip can be or have, so that a sentence with it is about the clip whatever else it mentions.
+MEASURE = _words(
+    r"sampl(?:e|ing) ?(?:rates?|frequency)|durations?|mono|stereo|\d*k?hz|seconds|too (?:short|long)"
+    r"|(?:shorter|longer) than|transcripts?",
+    r"[太过過][短长長]|采样率|时长|声道|[短長]すぎ",
+)
+
+# A demand, or a complaint that fits a setting as well as it fits data.
+DEMAND = _words(
+    r"minimum|maximum|limit(?:ed)?|at (?:least|most)|or (?:less|more|shorter|longer)|needs?|requires?"
+    r"|required|expect(?:s|ed|ing)?|unexpected|wants?|make sure|ensure|only|must|should (?:be|have|not)"
+    r"|ha(?:s|ve) to|(?:not (?:currently |yet )?|un)(?:supported|implemented|allowed|accepted|readable"
+    r"|known)|invalid|bad|wrong|incorrect|(?:does|do)(?: not|n't) (?:exist|support|accept|handle|allow)"
+    r"|can(?:not|'t) be used|differs?|different|inconsistent|missing|not found|not (?:an? )?valid"
+    r"|but (?:\S+ ){0,3}(?:got|was passed)|instead of",
+    r"必须|必須|应为|应该|需要|至少|最[多少]|不支持|[仅只]支持|无效|無效|不匹配|不一致|不正确|缺[少失]"
+    r"|期望|必要|対応していません|サポートされ|無効|不正|지원|필요|이어야|여야"
+    r"|잘못된|유효하지"
+    r"|\b(?:muss\b|müssen|mindestens|höchstens|erwartet|ungültig|falsche|nicht unterstützt|fehlt"
+    r"|doit\b|au moins|attendu|invalide|manquant|debe\b|al menos|esperad|esperaba|inválid|no válid|deve\b"
+    r"|pelo menos|almeno|non valid|должн|должен|не менее|ожида[ел]|неверн|недопустим|не поддерж|отсутству)",
+)
+
+# That something failed, which is not yet what is wrong.
+FAILURE = _words(
+    r"errors?|exceptions?|fail(?:s|ed|ure|ing)?|crash(?:ed)?|died|problem|could ?n[o']t|cannot|can't|unable",
+    r"出错|错误|錯誤|失败|失敗|异常|エラー|오류|실패"
+    r"|\b(?:fehler|fehlgeschlagen|erreur|échec|no se pudo|fall[oó]|erro\b|falha|errore|ошибк|не удалось)",
+)
+
+# What surrounds training: its settings, its files, its machine.
+SETUP = _words(
+    r"install(?:ed)?|import(?:ed)?|config\w*|checkpoints?|cache[ds]?|back ?ends?|librar(?:y|ies)|packages?"
+    r"|modules?|ffmpeg|director(?:y|ies)|folders?|connection|network|download\w*|permissions?|disk|device"
+    r"|licen[cs]e|initiali[sz]ed|deprecated|arguments?|parameters?|keys?"
+    r"|be (?:provided|set|passed|specified)|provide|specify|call|instance|subclass|(?<!file )types?|lists?"
+    r"|dict|adapters?|saving|save|generation|classification|temporary|temp|tmp|plots?|tensorboard|wandb"
+    r"|learning rate|optimi[sz]er|scheduler|weights|batch size|torch|checksum",
+    r"配置|模型|检查点|缓存|临时|安装|設定|モデル|一時|설정|모델|임시|\b(?:konfig|temporä|temporai|temporal|конфиг|временн|модел)",
+)
+
+# A model's insides.
+TENSORS = _words(
+    r"tensors?|shapes?|dim(?:s|ensions?|ensional)?|ax[ie]s|index|indices|kernels?|strides?"
+    r"|(?:batch|window) size|arrays?|matrix|broadcast\w*|padding|layers?",
+    r"张量|維度|维度|形状|テンソル|次元|텐서|차원|тензор|размерност",
+)
+
+# Taking something out of training.
+LEAVING = _words(
+    r"skip(?:s|ped|ping)?|filter(?:ed|ing)|filters? out|drop(?:s|ped|ping)?|discard(?:s|ed|ing)?"
+    r"|ignor(?:e|ed|ing)|remov(?:e|ed|ing)|exclud(?:e|ed|ing)|omit(?:ted|ting)?|le(?:ft|aving) out"
+    r"|reject(?:ed|ing)|prun(?:ed|ing)|thr(?:ew|own|owing) (?:away|out)|pass(?:ed|ing) over"
+    r"|set(?:ting)? aside|refus(?:ed|ing)|(?:not|won't) (?:be )?(?:us(?:e|ed|ing)|train(?:ed|ing)?"
+    r"|includ(?:ed|ing)|keeping|kept)",
+    r"跳过|跳過|过滤|過濾|丢弃|丟棄|忽略|剔除|排除|移除|删除|舍弃|スキップ|除外|破棄|無視|건너|제외|무시"
+    r"|\b(?:überspr[iu]ng|verw[oe]rf|ignorier|entfern|ausgeschlossen|aussortiert|ignor[éa]|écart[ée]"
+    r"|exclu[ei]?\b|supprim|descart|omiti|omitie|elimina|scartat|saltat|пропус[кт]|пропущ|отбро[сш]"
+    r"|исключ[ае]н?[^и]|отфильтр)",
+)
+
+# Taking a part of a clip out of training.
+CUTTING = _words(
+    r"truncat(?:e|es|ed|ing|ion)|cut(?:ting)? (?:off|to|down|short|at)|(?:was|were|is) cut|cutting"
+    r"|crop(?:ped|ping)|trimm(?:ed|ing)|shorten(?:ed|ing)|zero(?:ed|ing)|unk",
+    r"截断|截斷|裁剪|切り[詰捨]|잘[렸라립]|\b(?:gekürzt|abgeschnitten|tronqu|truncad|recortad|troncat|обреза)",
+)
+
+# What a log counts when it counts clips.
+CLIPS = _words(
+    r"(?:clip|file|utterance|utt|sample|example|audio|cut|recording|segment|item|wav|waveform|entry|entrie"
+    r"|row|line|instance|sentence|sequence)s?",
+    r"音频|音頻|语音|样本|樣本|文件|条|音声|ファイル|発話|件|오디오|음성|샘플|파일|\b(?:aufnahme|datei|enregistrement|fichier|grabaci"
+    r"|archivo|muestra|áudio|arquivo|amostra|запис|файл|аудио)",
+)
+
+# Ordinary work on a clip.
+PROGRESS = _words(
+    r"load(?:ed|ing)|read(?:ing)?|process(?:ed|ing)|resampl(?:ed|ing)|convert(?:ed|ing)|padd(?:ed|ing)|ok"
+    r"|done",
+    r"加载|读取|处理|載入|處理|読み込|処理|로드|처리|\b(?:geladen|lade\b|verarbeit|charg[eé]|traite|carga|proces|загру|обраб)",
+)
+
+_ENGLISH = _words(
+    r"the|is|are|was|has|have|had|of|for|from|with|and|to|at|this|that|it|not|but|got|while|samples?|seconds?"
+    r"|channels?|length|duration|rate|frames?|size|clip|file|[a-z]{3,}(?:ing|ed)"
+)
+
+
+def is_foreign(prose: str) -> bool:
+    """Whether these are words, and not English ones."""
+    words = re.findall(r"[^\W\d_]{2,}", prose)
+    if any(not word.isascii() for word in words) or re.search(r"[\u0900-\u0dff]", prose):
+        return True
+    return len(words) >= 2 and not _ENGLISH.search(prose)
