@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 
-from oddclip.errors import UsageError
+from oddclip.errors import UsageError, located
 
 _LENGTH = re.compile(r"(\d{1,18})|(\d{1,12}(?:\.\d{0,20})?|\.\d{1,20}) ?(ms|s)", re.ASCII)
 _TIME_PART = re.compile(
@@ -23,6 +23,14 @@ def parse_time(text: str | float, *, needs_unit: bool = False) -> float:
     if not parts or len(words) > 200 or _TIME_PART.sub("", words):
         raise UsageError(f"{text!r:.40} is no time; write one such as 120ms, 90s, 10m or 1h30m")
     return float(sum(Fraction(number) * _MILLISECONDS_IN[unit] for number, unit in parts) / 1000)
+
+
+def parse_budget(text: str | float) -> float:
+    """The seconds that --budget gives a search."""
+    with located("--budget"):
+        if not 0 < (seconds := parse_time(text)) <= 1e6:
+            raise UsageError(f"{text!r} is no budget; give one above 0 and under 11 days, such as 2m")
+    return seconds
 
 
 def parse_size(text: str | int) -> int:

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from oddclip import Session, UsageError
-from oddclip.repro.report import without_places
+from oddclip.repro.folder import without_places
 
 
 def repro(project, *arguments):

@@ -10,8 +10,16 @@ from hypothesis import strategies as st
 from oddclip import Session
 from oddclip.clips.clip import SyntheticClip
 from oddclip.runner.running import Job
-from oddclip.search.boundary import Limit, cut_points, find_boundary, find_boundary_in_waves, open_gaps
-from oddclip.search.core import Search, Stop, same_failure
+from oddclip.search.core import (
+    Limit,
+    Search,
+    Stop,
+    cut_points,
+    find_boundary,
+    find_boundary_in_waves,
+    open_gaps,
+    same_failure,
+)
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 numbers = st.integers(-1000, 10**7) | st.integers(0, 40)
@@ -86,12 +94,9 @@ def test_cutting_the_open_gaps_finds_every_boundary(limits):
     assert {number for limit in limits for number in (limit - 1, limit)} <= tried
 
 
-@pytest.mark.parametrize(
-    ("side", "seconds", "allowed"), [("least", 0.0251, [401, 402]), ("most", 0.025, [400, 401])]
-)
-def test_a_limit_rounds_to_its_safe_side(side, seconds, allowed):
-    limit = Limit(side, 401)
-    assert (limit.seconds, list(filter(limit.allows, (400, 401, 402)))) == (seconds, allowed)
+@pytest.mark.parametrize(("side", "seconds"), [("least", 0.0251), ("most", 0.025)])
+def test_a_limit_rounds_to_its_safe_side(side, seconds):
+    assert Limit(side, 401).seconds == seconds
 
 
 @pytest.fixture(scope="module")

@@ -8,14 +8,11 @@ from hypothesis import strategies as st
 
 from oddclip.clips.clip import SyntheticClip
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.sweep import SweepComparison, advise
-from oddclip.reports.sweep_views import plot
+from oddclip.reports.sweep import SweepComparison, advise, plot
 from oddclip.runner.running import Job
 from oddclip.search.core import Behaviour, Search
-from oddclip.search.sweep.chart import draw_chart
-from oddclip.search.sweep.explore import explore
-from oddclip.search.sweep.lengths import LengthMap
-from oddclip.search.sweep.run import SweptBatch
+from oddclip.search.sweep.chart import LengthMap, draw_chart
+from oddclip.search.sweep.explore import SweptBatch, explore
 from search.planted import PlantedPool
 
 TRAINS = Behaviour(Verdict.TRAINED)

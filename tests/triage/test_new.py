@@ -2,6 +2,7 @@ import html
 import json
 import shlex
 import signal
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -209,6 +210,17 @@ def test_a_session_saves_a_run_with_its_own_options_and_its_recordings(kit, tmp_
     assert (case.id, case.options, case.seed, case.expect) == ("odd", {"window": 600}, 2, None)
     assert case.clips[0].path.read_bytes() == (tmp_path / "far.wav").read_bytes()
     assert sorted(path.name for path in kit.folder.glob("odd*.toml")) == ["odd.toml"]
+
+
+def test_a_saved_case_names_the_release_that_was_asked_for(kit):
+    kit.write(
+        "kit/toolkit.toml", TOOLKIT + '[releases."2"]\npython = "3.12"\n[releases."1"]\npython = "3.12"\n'
+    )
+    with Session(folder=kit.folder, python=sys.executable) as session:
+        paths = [
+            session.save_case(session.run("kit/ctc", 50, release=name), f"v{name}.toml") for name in "12"
+        ]
+    assert [case.releases for case in load_cases(paths)] == [("1",), ()]
 
 
 @pytest.mark.parametrize("flags", [["--force"], ["--cases", "kit"], ["-n", "2"]])

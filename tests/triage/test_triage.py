@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import oddclip
-from oddclip.triaging.matching import Likeness, likeness
+from oddclip.triaging.triage import Likeness, likeness
 
 LOG = """\
 Traceback (most recent call last):

@@ -13,6 +13,7 @@ from oddclip.cases.load import load_cases
 from oddclip.clips.clip import ClipSpec
 from oddclip.clips.spec import parse_clips
 from oddclip.errors import UsageError, suggest
+from oddclip.files.paths import at_home
 from oddclip.files.tables import Scalar
 from oddclip.runner.selection import all_cases
 from oddclip.runner.settings import MOST_SEED, Settings, by_field, checked_options, load_settings
@@ -29,6 +30,7 @@ if TYPE_CHECKING:  # what runs a step loads numpy, which `oddclip list` should n
 StepName = str | os.PathLike[str] | Callable[[Any], Any] | Step
 # As on the command line: "120ms", "3s,count=8", a number of samples, or a file.
 ClipName = str | int | os.PathLike[str]
+FileName = str | os.PathLike[str]
 
 
 class BaseSession:
@@ -122,6 +124,11 @@ class BaseSession:
         job = Job(found, self._clips(clips), {}, release, seed, checked_options(options or {}))
         self.known.of(found)  # a wrong file is better found before the wait
         return self.known.recognise(found, self.pool.run(job))
+
+    def _file(self, name: FileName) -> Path:
+        """From the session's folder, and spelt as it was given where that is the current one."""
+        path = at_home(os.fspath(name))
+        return path if self.settings.base == Path.cwd() else self.settings.base / path
 
     def _clips(self, clips: Sequence[ClipName]) -> tuple[ClipSpec, ...]:
         if not clips:

@@ -9,12 +9,12 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oddclip.api.base import BaseSession, ClipName, StepName
+from oddclip.api.base import BaseSession, ClipName, FileName, StepName
 from oddclip.cases.case import Case, Report
 from oddclip.clips.clip import Recording, SyntheticClip
 from oddclip.clips.spec import format_clips
-from oddclip.errors import UsageError, located
-from oddclip.files.paths import at_home, bundled
+from oddclip.errors import UsageError
+from oddclip.files.paths import bundled
 from oddclip.files.writing import check_outputs
 from oddclip.judge.verdict import Verdict
 from oddclip.progress import log as logger
@@ -25,15 +25,12 @@ from oddclip.runner.settings import FLAGS, flags_to_repeat, load_settings, proje
 from oddclip.toolkits.catalogue import release_named
 from oddclip.toolkits.file_steps import is_file_step
 from oddclip.toolkits.toolkit import DEFAULT_CONTROL, Step
-from oddclip.units import parse_time
+from oddclip.units import parse_budget
 
 if TYPE_CHECKING:
-    from oddclip.reports.crashes import Repro, Triage
-    from oddclip.reports.drafts import Draft
-    from oddclip.triaging.reproducing import Hunt
+    from oddclip.reports.crashes import Draft, Repro, Triage
     from oddclip.triaging.triage import Diagnosis
 
-FileName = str | os.PathLike[str]
 MOST_STEPS = 3
 
 
@@ -82,15 +79,14 @@ class Crashes(BaseSession):
         steps or toolkits, in place of the three likeliest. Each is searched for `budget`. A file is written
         even if nothing is found, or after Ctrl-C, and replaces another only at `out` and with `force`.
         """
-        from oddclip.reports.drafts import Draft, DraftTwin, describe_hunts, write_up
+        from oddclip.reports.crashes import Draft, DraftTwin
+        from oddclip.triaging.drafts import describe_hunts, write_case, write_up
         from oddclip.triaging.guesses import read_clues
-        from oddclip.triaging.saving import write_case
+        from oddclip.triaging.reproducing import reproduce
         from oddclip.triaging.source import read_source
         from oddclip.triaging.triage import diagnose
 
-        with located("--budget"):
-            if not 0 < (seconds := parse_time(budget)) <= 1e6:
-                raise UsageError(f"{budget!r} is no budget; give one above 0 and under 11 days, such as 2m")
+        seconds = parse_budget(budget)
         log = self._log_name(source)
         if out is not None:
             self.check_case_file(out, Path(log))
@@ -103,7 +99,7 @@ class Crashes(BaseSession):
         if found is None:
             raise UsageError(f"{report.url or log}: no error found in it; give text that holds the traceback")
         steps, runs_before = self._steps_to_search(named, found, text), self.pool.runs
-        hunts = self._hunt(steps, found, text, seconds)
+        hunts = reproduce(self.pool, steps, found, text, self.cases, self.settings, seconds)
         hit = hunts[-1].found if hunts else None
 
         likeliest = hit.job.step if hit else next(iter(steps), None)
@@ -125,7 +121,7 @@ class Crashes(BaseSession):
             twin=DraftTwin(format_clips(twin.clips), dict(twin.options), twin.why) if twin else None,
             signature=reported.signature,
             report=report.url,
-            known=list(dict.fromkeys(each.case_id for each in found.matches)),
+            known=found.case_ids,
             tried=describe_hunts(hunts),
             runs=self.pool.runs - runs_before,
             stopped=hunts[-1].stopped if hunts else None,
@@ -168,17 +164,13 @@ class Crashes(BaseSession):
         A verdict that passes becomes the case's `expect`. Returns the file, or None for an error or a skip,
         which showed nothing. Another file is replaced only with `force`.
         """
-        from oddclip.reports.drafts import write_up_run
-        from oddclip.triaging.saving import id_for, write_case
+        from oddclip.triaging.drafts import id_for, write_case, write_up_run
 
         path = self.check_case_file(path)
         if result.verdict in (Verdict.ERROR, Verdict.SKIPPED):
             logger.warning("no case was saved, since the run showed nothing")
             return None
-        step = self.step(result.step)
-        words = shlex.split(result.rerun)  # `result.release` is the version as installed, not the lock's name
-        release = words[words.index("--release") + 1] if "--release" in words else None
-        job = Job(step, self._clips(result.clips), result.options, release)
+        job = Job(self.step(result.step), self._clips(result.clips), result.options, result.lock)
         case_file = write_up_run(job, result, self.settings, path, id_for(path, self.cases))
         write_case(*case_file, force=self.settings.force)
         logger.info("wrote %s", path)
@@ -186,19 +178,20 @@ class Crashes(BaseSession):
 
     def check_case_file(self, path: FileName, *inputs: Path) -> Path:
         """The file, or UsageError if a case cannot be written there: for use before a long run."""
-        from oddclip.triaging.saving import check_free, id_for
+        from oddclip.triaging.drafts import id_for
 
         file = self._file(path)
-        check_free(file, force=self.settings.force)
+        if os.path.lexists(file) and not self.settings.force:
+            raise UsageError(
+                f"{file}: already exists, and is left as it is; name a new file, or give --force"
+            )
+        if file.suffix.lower() != ".toml":
+            example = f"{file.name or 'case'}.toml"
+            raise UsageError(f"{file}: a case file's name ends in .toml; name one such as {example}")
         needed = [*inputs, self.settings.known, project_file(self.settings.base)]
         check_outputs({"the case": file}, needed, force=True)
         id_for(file, self.cases)  # a wrong file among the cases shows now
         return file
-
-    def _file(self, name: FileName) -> Path:
-        """Messages show a name as it was given, where that leads to the same file."""
-        base = self.settings.base
-        return at_home(os.fspath(name)) if base == Path.cwd() else base / at_home(os.fspath(name))
 
     def _log_name(self, log: FileName) -> str:
         name = os.fspath(log)
@@ -213,7 +206,7 @@ class Crashes(BaseSession):
         return list({step.id: step for step in (*named, *own, *self.catalogue.steps.values())}.values())
 
     def _steps_to_search(self, named: list[Step], found: Diagnosis, text: str) -> list[Step]:
-        from oddclip.triaging.matching import rank_steps
+        from oddclip.triaging.guesses import rank_steps
 
         known = [each.step or "" for each in found.matches]
         ranked = rank_steps(named or self._all_steps(), found.judgement.chain, text, known)
@@ -221,24 +214,8 @@ class Crashes(BaseSession):
         check_options(chosen, self.settings.options)
         return [step for step in chosen if all(takes(step, name) for name in self.settings.options)]
 
-    def _hunt(self, steps: Sequence[Step], found: Diagnosis, text: str, seconds: float) -> list[Hunt]:
-        from oddclip.search.core import Stop
-        from oddclip.triaging.guesses import guesses, read_clues
-        from oddclip.triaging.reproducing import reproduce
-
-        hunts = []
-        for step in steps:
-            logger.info("searching %s", step.id)
-            clues = read_clues(text, found.judgement.message, step).under(self.settings)
-            known = [each.case for each in found.matches if each.case and each.step == step.id]
-            signature = found.judgement.signature or ""
-            hunts.append(reproduce(self.pool, guesses(step, clues, self.cases, known), signature, seconds))
-            if hunts[-1].found or hunts[-1].stopped == Stop.INTERRUPTED:
-                break
-        return hunts
-
     def _destination(self, out: FileName | None, name: str, step: Step | None) -> tuple[Path, str]:
-        from oddclip.triaging.saving import free_id, id_for
+        from oddclip.triaging.drafts import free_id, id_for
 
         if out is not None:
             return self._file(out), id_for(self._file(out), self.cases)

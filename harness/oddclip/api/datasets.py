@@ -9,9 +9,8 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oddclip.api.base import BaseSession, StepName
+from oddclip.api.base import BaseSession, FileName, StepName
 from oddclip.errors import UsageError, located
-from oddclip.files.paths import at_home
 from oddclip.files.writing import check_outputs, write_text
 from oddclip.progress import log
 from oddclip.runner.selection import Shard
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from oddclip.search.check.prober import Prober
     from oddclip.toolkits.toolkit import Step
 
-PathName = str | os.PathLike[str]
 # Beside the options, the release and the device, these can change a verdict.
 _DECIDING_SETTINGS = ("seed", "alphabet", "strict", "timeout", "memory", "isolation", "runtime", "image")
 
@@ -35,15 +33,15 @@ class DatasetChecks(BaseSession):
     def check(
         self,
         step: StepName,
-        dataset: PathName,
+        dataset: FileName,
         *,
-        write: PathName | None = None,
-        report: PathName | None = None,
-        html: PathName | None = None,
+        write: FileName | None = None,
+        report: FileName | None = None,
+        html: FileName | None = None,
         deep: bool = False,
         budget: str | float = "1h",
         shard: str | None = None,
-        root: PathName | None = None,
+        root: FileName | None = None,
         allow_commands: bool = False,
         jobs: str | int | None = None,
         audio_column: str | None = None,
@@ -74,8 +72,8 @@ class DatasetChecks(BaseSession):
         named |= {"id": id_column, "speaker": speaker_column}
         columns = {role: name for role, name in named.items() if name}
         found = self.step(step)
-        opened = open_dataset(self._near(dataset), Hints(self._near_or_none(root), columns, allow_commands))
-        copy, listing, page = map(self._near_or_none, (write, report, html))
+        opened = open_dataset(self._file(dataset), Hints(self._file_or_none(root), columns, allow_commands))
+        copy, listing, page = map(self._file_or_none, (write, report, html))
         self._guard_outputs(opened, copy, {"--report": listing, "--html": page})
 
         share = Share(opened, part)
@@ -108,10 +106,10 @@ class DatasetChecks(BaseSession):
 
     def merge_checks(
         self,
-        *files: PathName,
+        *files: FileName,
         partial: bool = False,
-        results: PathName | None = None,
-        html: PathName | None = None,
+        results: FileName | None = None,
+        html: FileName | None = None,
     ) -> CheckReport:
         """Joins the JSON of a check's shards, and writes `results` and `html` as `check` writes its files.
 
@@ -121,19 +119,14 @@ class DatasetChecks(BaseSession):
 
         if not files:
             raise UsageError("give at least one file that `check --report` wrote")
-        paths = list(map(self._near, files))
-        listing, page = map(self._near_or_none, (results, html))
+        paths = list(map(self._file, files))
+        listing, page = map(self._file_or_none, (results, html))
         check_outputs({"--results": listing, "--html": page}, paths, force=self.settings.force)
         merged = merge_shards([(path, read_check(path)) for path in paths], partial=partial)
         return _saved(merged, listing, page)
 
-    def _near(self, name: PathName) -> Path:
-        """From the session's folder, and spelt as it was given where that is the current one."""
-        path = at_home(os.fspath(name))
-        return path if self.settings.base == Path.cwd() else self.settings.base / path
-
-    def _near_or_none(self, name: PathName | None) -> Path | None:
-        return self._near(name) if name else None
+    def _file_or_none(self, name: FileName | None) -> Path | None:
+        return self._file(name) if name else None
 
     def _guard_outputs(self, dataset: Dataset, copy: Path | None, reports: Mapping[str, Path | None]) -> None:
         from oddclip.datasets.copies import guard_copy, guard_inputs

@@ -1,18 +1,21 @@
 """A session's sweep, shrink and bisect."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oddclip.api.base import BaseSession, ClipName, StepName
+from oddclip.api.base import BaseSession, ClipName, FileName, StepName
 from oddclip.errors import UsageError, located
 from oddclip.files.paths import at_home
 from oddclip.files.writing import check_outputs, write_text
 from oddclip.progress import log
 from oddclip.runner.running import Job
 from oddclip.runner.settings import MOST_SEED
-from oddclip.units import parse_count, parse_time
+from oddclip.units import parse_budget, parse_count
 
 if TYPE_CHECKING:
     from oddclip.reports.bisect import BisectReport
@@ -38,9 +41,9 @@ class Searches(BaseSession):
         seeds: str | int = 6,
         max_runs: str | int | None = None,
         exhaustive: bool = False,
-        against: str | os.PathLike[str] | None = None,
-        html: str | os.PathLike[str] | None = None,
-    ) -> "SweepReport":
+        against: FileName | None = None,
+        html: FileName | None = None,
+    ) -> SweepReport:
         """The exact lengths from `min` to `max` (0 to 30 s) at which the step's verdict or signature changes.
 
         The keywords are the flags of `oddclip sweep`. Both sides of every limit were run; most lengths
@@ -50,15 +53,12 @@ class Searches(BaseSession):
         """
         import msgspec
 
-        from oddclip.reports.sweep import SweepReport
-        from oddclip.reports.sweep_views import sweep_page
+        from oddclip.reports.sweep import SweepReport, sweep_page
         from oddclip.search.sweep.chart import landmarks_of
-        from oddclip.search.sweep.run import MOST_RUNS, choose_batch, choose_range, sweep
+        from oddclip.search.sweep.explore import MOST_RUNS, choose_batch, choose_range, sweep
 
         found = self.step(step)
-        saved, page = (
-            self.settings.base / at_home(os.fspath(path)) if path else None for path in (against, html)
-        )
+        saved, page = (self.settings.base / at_home(Path(path)) if path else None for path in (against, html))
         others = [beside] if isinstance(beside, str | int | os.PathLike) else beside
         swept = choose_batch(found, vary, clip, batch, self._clips(others) if others else ())
         earlier = None
@@ -101,7 +101,7 @@ class Searches(BaseSession):
 
     def shrink(
         self, step: StepName, *clips: ClipName, budget: str | float | None = None, seed: int | None = None
-    ) -> "ShrinkReport":
+    ) -> ShrinkReport:
         """The smallest batch that fails as `clips` do on `step`. A batch that trains is returned as it is.
 
         A case's id may stand for the clips, or a report case's for both; `seed` wins over the case's.
@@ -111,17 +111,12 @@ class Searches(BaseSession):
         from oddclip.reports.shrink import ShrinkReport
         from oddclip.search.shrink import DEFAULT_SECONDS, shrink
 
-        with located("--budget"):
-            seconds = DEFAULT_SECONDS if budget is None else parse_time(budget)
-            if not 0 < seconds <= 1e6:
-                raise UsageError(f"{budget!r} is no budget; give one above 0 and under 11 days, such as 2m")
+        seconds = DEFAULT_SECONDS if budget is None else parse_budget(budget)
         job, _ = self._job_to_search(step, clips, seed)
         shrunk = shrink(self.pool, job, seconds=seconds)
         if shrunk.stopped:
             self.close()  # or a run that was abandoned would hold up the next
-        return ShrinkReport.of(
-            replace(shrunk, result=self.known.recognise(job.step, shrunk.result)), job.clips
-        )
+        return ShrinkReport.of(shrunk, self.known.recognise(job.step, shrunk.result), job.clips)
 
     def bisect(
         self,
@@ -132,7 +127,7 @@ class Searches(BaseSession):
         package: str | None = None,
         signature: bool = False,
         seed: int | None = None,
-    ) -> "BisectReport":
+    ) -> BisectReport:
         """The release of `package` (the toolkit's own), from `from_` to `to`, at which the verdict changed.
 
         What to run is named as for `shrink`. With `signature`, another signature is a change too. Releases

@@ -10,8 +10,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import soundfile
 
-from oddclip.datasets.dataset import Entry
-from oddclip.datasets.packed import Packed, unpack
+from oddclip.datasets.dataset import Entry, Packed, unpack
 
 # Flaws that no step can get past.
 UNREADABLE = ("missing", "unreadable", "outside")

@@ -9,8 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach
-from oddclip.datasets.packed import slice_of
+from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach, slice_of
 from oddclip.errors import UsageError, suggest
 
 LONGEST_CELL_IN_LINES = 20

@@ -3,10 +3,13 @@
 import hashlib
 import os
 import re
+import signal
+import subprocess
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -15,6 +18,9 @@ from oddclip.errors import UsageError
 
 _SUFFIXES = "wav wave flac mp3 ogg oga opus sph aif aiff aifc au caf w64 rf64 m4a aac webm wma amr"
 _AUDIO = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
+
+# Audio that is not a file of its own: a command's output, a part of an archive, a Parquet cell.
+Packed = tuple[Any, ...]
 
 
 class OutOfReach(StrEnum):
@@ -40,7 +46,7 @@ class Entry(NamedTuple):
     in_samples: bool = False  # the unit of both, which is otherwise the second
     extra: Mapping[str, Any] | None = None
     channel: int | None = None  # the only one that is used
-    packed: tuple[Any, ...] | None = None  # where the audio is, if not in a file of its own: see packed.py
+    packed: Packed | None = None
     unchecked: OutOfReach | None = None
     broken: str | None = None  # why this line is no clip at all
     more_lines: int = 0
@@ -130,6 +136,78 @@ def _as_on_disk(path: str) -> str:
             return spelling
     spellings = (unicodedata.normalize(format, slashed) for format in ("NFC", "NFD"))
     return next(filter(os.path.exists, spellings), slashed)
+
+
+COMMAND_SECONDS = 600
+# Kaldi's "wavs.ark:1234" and fairseq's "flac.zip:1234:567".
+_SLICE = re.compile(r"(.+\.(?:ark|zip)):(\d+)(?::(\d+))?")
+
+
+def command(line: str, hints: Hints) -> tuple[Packed | None, OutOfReach | None]:
+    """An entry's `packed` and `unchecked`. Without permission, nothing that could be run is kept."""
+    if not hints.allow_commands:
+        return None, OutOfReach.COMMAND
+    return ("command", line, str(hints.root or os.getcwd())), None
+
+
+def slice_of(written: str, locate: Locator) -> tuple[str, Packed | None]:
+    """An entry's `path` and `packed`."""
+    if match := _SLICE.fullmatch(written):
+        archive = locate(match[1])
+        return archive + written[match.end(1) :], ("slice", archive, int(match[2]), int(match[3] or 0))
+    return locate(written), None
+
+
+@lru_cache(maxsize=1)  # the segments of a recording follow one another
+def unpack(packed: Packed) -> bytes:
+    """The bytes of an audio file. Raises OSError with the reason."""
+    if packed[0] == "command":
+        return _output(*packed[1:])
+    if packed[0] == "slice":
+        return _slice(*packed[1:])
+    file, column, group, row = packed[1:]
+    cell = _row_group(file, column, group)[row].as_py()
+    return bytes((cell["bytes"] if isinstance(cell, dict) else cell) or b"")
+
+
+def _output(line: str, folder: str) -> bytes:
+    pipe = subprocess.PIPE
+    arguments = ["bash", "-o", "pipefail", "-c", line]
+    with subprocess.Popen(
+        arguments, cwd=folder, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
+    ) as process:
+        try:
+            output, complaint = process.communicate(timeout=COMMAND_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise OSError(f"its command gave no answer in {COMMAND_SECONDS} s") from None
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        last = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        raise OSError(f"its command ended with status {process.returncode}: {last:.200}")
+    return output
+
+
+def _slice(archive: str, start: int, size: int) -> bytes:
+    with open(archive, "rb") as stream:
+        room = max(0, os.fstat(stream.fileno()).st_size - start)
+        if not room:
+            return b""
+        size = size or int.from_bytes(os.pread(stream.fileno(), 4, start + 4), "little") + 8
+        stream.seek(start)
+        return stream.read(min(size, room))
+
+
+@lru_cache(maxsize=1)
+def _row_group(file: str, column: str, group: int) -> Any:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        return pyarrow.parquet.ParquetFile(file).read_row_group(group, columns=[column])[column]
+    except pyarrow.ArrowException as error:
+        raise OSError(str(error)) from error
 
 
 class Share:

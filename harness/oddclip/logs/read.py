@@ -16,11 +16,9 @@ from typing import BinaryIO
 from oddclip.errors import UsageError
 from oddclip.files.text import guess_encoding
 from oddclip.logs.chain import Chain, Sighting, Weight
-from oddclip.logs.layouts import rewrite_boxes, rewrite_notebooks, unflattened
 from oddclip.logs.paste import Stream, plain_lines, streams
-from oddclip.logs.programs import find_kaldi_errors, find_lua_errors, find_native_errors
-from oddclip.logs.python import find_python_errors
-from oddclip.logs.signals import find_signals
+from oddclip.logs.programs import find_kaldi_errors, find_lua_errors, find_native_errors, find_signals
+from oddclip.logs.python import find_python_errors, rewrite_boxes, rewrite_notebooks, unflattened
 
 READERS = (find_python_errors, find_kaldi_errors, find_lua_errors, find_native_errors, find_signals)
 LONGEST_LINE = 4000

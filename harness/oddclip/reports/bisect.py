@@ -1,11 +1,12 @@
 """The answer of `bisect`, as a document and in words."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 
 from oddclip.judge.verdict import Reason, Verdict
+from oddclip.reports.documents import Document
 from oddclip.runner.explanation import printable, summary_of
 from oddclip.runner.result import Result
 from oddclip.search.bisect import Bisection, Candidate, is_tested
@@ -42,7 +43,7 @@ class TriedRelease(msgspec.Struct, frozen=True):
         )
 
 
-class BisectReport(msgspec.Struct, frozen=True):
+class BisectReport(Document, frozen=True):
     """The release at which a verdict changed. Attributes are the keys of `--json`."""
 
     step: str
@@ -85,11 +86,6 @@ class BisectReport(msgspec.Struct, frozen=True):
             return 0
         return 1 if sum(each.verdict != Verdict.SKIPPED for each in self.releases) > 1 else 3
 
-    def to_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        values: dict[str, Any] = msgspec.to_builtins(self)
-        return values
-
 
 def describe_bisection(report: BisectReport) -> str:
     """A line for each release that was tried, and the conclusion."""
@@ -97,13 +93,10 @@ def describe_bisection(report: BisectReport) -> str:
     table = ""
     for each in report.releases:
         detail = "" if each.verdict == Verdict.TRAINED else " ".join(each.summary.split())[:110]
-        table += (
-            f"{each.version:{width}}  {each.verdict:9}  {'known: ' if each.known else ''}{detail}".rstrip()
-            + "\n"
-        )
-    lines = (
-        _change(report, report.before, report.after) if report.before and report.after else _no_change(report)
-    )
+        row = f"{each.version:{width}}  {each.verdict:9}  {'known: ' if each.known else ''}{detail}"
+        table += f"{row.rstrip()}\n"
+    old, new = report.before, report.after
+    lines = _change(report, old, new) if old and new else _no_change(report)
     opening = "" if report.complete else "Interrupted. So far: "
     return f"{table}\n{opening}".lstrip() + "\n".join(lines)
 

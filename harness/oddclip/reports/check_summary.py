@@ -8,6 +8,7 @@ import numpy as np
 
 from oddclip.datasets.scan import Array, Scan
 from oddclip.reports.check import (
+    BATCHES,
     EXAMPLES,
     LISTS,
     CheckReport,
@@ -17,12 +18,13 @@ from oddclip.reports.check import (
     ListedClip,
     SafeValue,
     join_groups,
+    remedy_of,
+    title_of,
 )
-from oddclip.reports.check_causes import BATCHES, remedy_of, title_of
 from oddclip.reports.documents import FORMAT
-from oddclip.search.boundary import Limit
 from oddclip.search.check.findings import Cohort, Findings, sort_clips
 from oddclip.search.check.prober import ALONE, BESIDE, Prober
+from oddclip.search.core import Limit
 from oddclip.units import describe_length
 
 # The same for every dataset, so that shards add up.

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from oddclip.reports.check import LISTS, CheckReport, ClipGroup, DurationBin
-from oddclip.reports.check_causes import BATCHES
+from oddclip.reports.check import BATCHES, LISTS, CheckReport, ClipGroup, DurationBin
 from oddclip.units import counted, describe_seconds
 
 _HEADINGS = {"failing": "FAILING", "undecided": "UNDECIDED", "unchecked": "UNCHECKED", "warnings": "WARNING"}
@@ -69,10 +68,8 @@ def _histogram(report: CheckReport) -> Iterator[str]:
             for limit in limits
             if start <= float(limit.value) < (end or float("inf"))
         ]
-        span, failing = (
-            f"{start:g} - {f'{end:g}' if end else ''}",
-            f"{each.failing:,}" if each.failing else "",
-        )
+        span = f"{start:g} - {f'{end:g}' if end else ''}"
+        failing = f"{each.failing:,}" if each.failing else ""
         bar = " ".join(filter(None, ["x" * lost + "#" * (width - lost), *marks]))
         yield f"{span:>13} {each.clips:>10,} {failing:>9}  {bar}".rstrip()
     yield ""

@@ -1,17 +1,20 @@
-"""What `triage` and `repro` answer, as documents and as text."""
+"""What `triage`, `new` and `repro` answer, as documents and as text."""
 
 import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 
+from oddclip.files.tables import Scalar
 from oddclip.judge.frames import file_name, where_raised
 from oddclip.judge.verdict import Reason, Verdict
+from oddclip.reports.documents import Document
 from oddclip.runner.explanation import explain, printable
 from oddclip.runner.result import Result
+from oddclip.search.core import Stop
 from oddclip.triaging.triage import Diagnosis, Precedent
 from oddclip.units import listed
 
@@ -29,7 +32,7 @@ class Match(msgspec.Struct, frozen=True):
     way_out: str
 
 
-class Triage(msgspec.Struct, frozen=True):
+class Triage(Document, frozen=True):
     """What a log means. If it holds no error, `verdict` and the rest are None, and the lists are empty."""
 
     verdict: Verdict | None = None
@@ -43,9 +46,11 @@ class Triage(msgspec.Struct, frozen=True):
     raised: str | None = None  # where, in a phrase
     signature: str | None = None
     explanation: str | None = None  # what kinds of clip usually cause it
-    known: list[str] = []  # ids of cases, reports first
-    matches: list[Match] = []
-    elsewhere: list[str] = []  # steps on which other code gives the same message
+    known: list[str] = msgspec.field(default_factory=list)  # ids of cases, reports first
+    matches: list[Match] = msgspec.field(default_factory=list)
+    elsewhere: list[str] = msgspec.field(
+        default_factory=list
+    )  # steps on which other code gives the same message
     next: str | None = None  # a command: it runs the best match, or else drafts a case
 
     @classmethod
@@ -69,7 +74,7 @@ class Triage(msgspec.Struct, frozen=True):
             raised=where_raised(error) if error else None,
             signature=judgement.signature,
             explanation=found.hint,
-            known=list(dict.fromkeys(each.case_id for each in found.matches)),
+            known=found.case_ids,
             matches=[_match(each) for each in found.matches],
             elsewhere=list(dict.fromkeys(each.step or each.case_id for each in found.elsewhere)),
             next=shlex.join(["oddclip", *command, *flags]) if command else None,
@@ -80,9 +85,40 @@ class Triage(msgspec.Struct, frozen=True):
         """1 for a crash, and 0 for a clear validation error or no error."""
         return 0 if self.verdict is None or self.verdict.passes else 1
 
-    def to_json(self) -> dict[str, Any]:
-        """What `triage --json` prints."""
-        return dict(msgspec.to_builtins(self))
+
+class DraftTwin(msgspec.Struct, frozen=True):
+    """The batch beside a drafted case that trains."""
+
+    clips: list[str]
+    options: dict[str, Scalar]
+    why: str
+
+
+class Draft(Document, frozen=True):
+    """The case that `new` wrote. Unless it is `reproduced`, its clips are only a start."""
+
+    reproduced: bool
+    path: str
+    case: str  # its id
+    step: str | None
+    clips: list[str]  # as on the command line
+    options: dict[str, Scalar]
+    twin: DraftTwin | None
+    signature: str | None
+    report: str | None  # its address
+    known: list[str]  # cases that were on record with this failure
+    tried: list[str]  # a sentence for each step
+    runs: int
+    stopped: Stop | None  # why the last step's search did not finish
+    rerun: str | None  # a command that runs the batch, if it is reproduced
+    next: str | None  # and one that runs the case
+
+    @property
+    def exit_status(self) -> int:
+        """0 if the failure was reproduced, 1 if not, and 130 after Ctrl-C."""
+        if self.stopped == Stop.INTERRUPTED:
+            return 130
+        return 0 if self.reproduced else 1
 
 
 @dataclass(frozen=True)
@@ -106,7 +142,20 @@ class Repro(Result):
 def triage_text(found: Triage) -> str:
     if found.verdict is None:
         return "no error found: the text holds no traceback, error line or fatal signal"
-    return labelled(found.verdict, _rows(found), whole=("signature", "report", "rerun", "next"))
+    return _labelled(found.verdict, _rows(found), whole=("signature", "report", "rerun", "next"))
+
+
+def draft_text(draft: Draft) -> str:
+    rows = [("signature", draft.signature), ("report", draft.report)]
+    rows += [("known", f"{name} is already on record with this failure") for name in draft.known[:1]]
+    if draft.reproduced:
+        none = f"none found ({draft.stopped})" if draft.stopped else "none found"
+        twin = draft.twin.why if draft.twin else none
+        rows += [("case", draft.rerun), ("twin", twin), ("next", draft.next)]
+    else:
+        rows += [("tried", line) for line in draft.tried]
+    heading = f"{'reproduced' if draft.reproduced else 'not reproduced'}: wrote {draft.path}"
+    return _labelled(heading, rows, whole=[label for label, _ in rows])
 
 
 def repro_text(repro: Repro) -> str:
@@ -130,7 +179,7 @@ def repro_text(repro: Repro) -> str:
     return printable("\n".join(lines))
 
 
-def labelled(heading: str, rows: Iterable[tuple[str, str | None]], whole: Sequence[str]) -> str:
+def _labelled(heading: str, rows: Iterable[tuple[str, str | None]], whole: Sequence[str]) -> str:
     """A heading over the rows that have a text. Those not labelled as in `whole` are wrapped."""
     lines = [heading]
     for label, text in rows:

@@ -22,6 +22,14 @@ _REMEDY = "give a file that --json or --results wrote"
 T = TypeVar("T")
 
 
+class Document(msgspec.Struct, frozen=True):
+    """The answer of a command. Its attributes are the keys of `--json`."""
+
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return dict(msgspec.to_builtins(self))
+
+
 def write_object(path: Path, values: Mapping[str, Any]) -> None:
     """Writes what a document's `to_json` gives, whole or not at all."""
     write_text(path, json.dumps(values, indent=1, allow_nan=False) + "\n")

@@ -1,13 +1,14 @@
 """The answer of `shrink`, as a document and in words."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 
 from oddclip.clips.clip import ClipSpec, Recording
 from oddclip.clips.spec import format_clips
 from oddclip.judge.verdict import Verdict
+from oddclip.reports.documents import Document
 from oddclip.runner.explanation import explain
 from oddclip.runner.result import Result
 from oddclip.search.core import Stop
@@ -43,7 +44,7 @@ class BatchSize(msgspec.Struct, frozen=True):
         )
 
 
-class ShrinkReport(msgspec.Struct, frozen=True):
+class ShrinkReport(Document, frozen=True):
     """The smallest batch that was seen to fail as the given one does. Attributes are the keys of `--json`."""
 
     clips: list[ShrunkClip]
@@ -56,8 +57,7 @@ class ShrinkReport(msgspec.Struct, frozen=True):
     original: BatchSize
 
     @classmethod
-    def of(cls, shrunk: Shrunk, original: Sequence[ClipSpec]) -> Self:
-        result = shrunk.result
+    def of(cls, shrunk: Shrunk, result: Result, original: Sequence[ClipSpec]) -> Self:
         clips = [
             ShrunkClip(
                 samples_of(clip),
@@ -77,11 +77,6 @@ class ShrinkReport(msgspec.Struct, frozen=True):
         if self.stopped == Stop.INTERRUPTED:
             return 130
         return 0 if self.result.passed else 1
-
-    def to_json(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        values: dict[str, Any] = msgspec.to_builtins(self)
-        return values | {"result": self.result.to_json()}
 
 
 def describe_shrink(report: ShrinkReport) -> str:

@@ -17,7 +17,10 @@ _CONTROL_CHARACTERS = re.compile(
 
 def explain(result: Result, *, traceback: bool = False, rerun: bool = False) -> str:
     lines = ["  ".join(part for part in (result.step, result.case, result.verdict) if part)]
-    for label, text in _rows(result, traceback) + [("rerun", result.rerun)] * rerun:
+    rows = _rows(result, traceback)
+    if rerun:
+        rows.append(("rerun", result.rerun))
+    for label, text in rows:
         first, *rest = printable(text).splitlines() or [""]
         lines += [f"  {label:8} {first}", *(f"  {'':8} {line}" for line in rest)]
     return "\n".join(lines)
@@ -41,20 +44,24 @@ def describe_batch(specs: list[str]) -> list[str]:
     for spec in specs[:MOST_CLIP_LINES]:
         try:
             clips = parse_clips([spec])
-            lines.append(f"{len(clips)} x " * (len(clips) > 1) + describe_clip(clips[0]))
+            count = f"{len(clips)} x " if len(clips) > 1 else ""
+            lines.append(count + describe_clip(clips[0]))
         except UsageError:
             lines.append(spec)  # a real file that is not on this machine
-    return lines + [f"and {len(specs) - MOST_CLIP_LINES} more kinds"] * (len(specs) > MOST_CLIP_LINES)
+    if len(specs) > MOST_CLIP_LINES:
+        lines.append(f"and {len(specs) - MOST_CLIP_LINES} more kinds")
+    return lines
 
 
 def format_traceback(result: Result) -> str:
     """As Python prints it: the cause first."""
     parts = []
     for error in reversed(result.errors):
-        lines = ["Traceback (most recent call last):"] * bool(error["frames"])
+        lines = ["Traceback (most recent call last):"] if error["frames"] else []
         for frame in error["frames"]:
             lines.append(f'  File "{frame["file"]}", line {frame["line"]}, in {frame["function"]}')
-            lines += [f"    {frame['source']}"] * bool(frame["source"])
+            if frame["source"]:
+                lines.append(f"    {frame['source']}")
         parts.append("\n".join([*lines, f"{error['type']}: {error['message']}".rstrip(": ")]))
     return "\n\nThe above exception was the direct cause of the following exception:\n\n".join(parts)
 
@@ -86,7 +93,7 @@ def _rows(result: Result, traceback: bool) -> list[tuple[str, str]]:
 def _opening(message: str) -> str:
     lines = message.strip().splitlines()
     kept = [line if len(line) <= 400 else f"{line[:400]}..." for line in lines[:4]]
-    return "\n".join(kept + ["..."] * (len(lines) > 4))
+    return "\n".join([*kept, "..."] if len(lines) > 4 else kept)
 
 
 def _wrapped(text: str | None) -> str:

@@ -66,6 +66,7 @@ class Result:
 
     reason_code: str = ""  # what `reason` says, as a value of judge.verdict.Reason
     advice: str | None = None  # what would make a message that fell short pass, with a sample line
+    lock: str | None = None  # the locked release that was asked for, unless it is the step's default
 
     @property
     def passed(self) -> bool:

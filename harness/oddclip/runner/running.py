@@ -16,7 +16,7 @@ from oddclip.judge.evidence import Clues
 from oddclip.judge.frames import is_toolkit_code, where_raised
 from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.logs.chain import Error
-from oddclip.logs.signals import split_stack_dump
+from oddclip.logs.programs import split_stack_dump
 from oddclip.progress import log
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_options, takes, values_for
@@ -157,6 +157,7 @@ class Runner:
             alphabet=order.alphabet,
             rerun=try_command(step.id, clips, flags),
             release=release.name if release else None,
+            lock=named,
             isolation=self.settings.isolation,
         )
 
@@ -218,7 +219,7 @@ class Runner:
         if target.release and (target.python or target.image or target.requirements):
             # The same number need not be the same code, or the same torch, as the lock's.
             locked = software.version in [None, *(each.name for each in step.toolkit.releases)]
-            release = f"{software.version or 'unknown'}{'+unlocked' * locked}"
+            release = f"{software.version or 'unknown'}{'+unlocked' if locked else ''}"
         notes = [control.note] if control.note else []
         if result.device in step.data_path_only:
             notes.append(f"on {result.device} only the data path works, so loss and gradients are not judged")

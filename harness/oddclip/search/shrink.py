@@ -15,8 +15,7 @@ from oddclip.judge.verdict import Verdict
 from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
-from oddclip.search.boundary import find_boundary_in_waves
-from oddclip.search.core import Search, Stop, Stopped, same_failure
+from oddclip.search.core import Search, Stop, Stopped, find_boundary_in_waves, same_failure
 from oddclip.units import counted
 
 Clips = tuple[ClipSpec, ...]
@@ -231,14 +230,12 @@ def _shorten(shrinker: _Shrinker, places: Sequence[int]) -> None:
     if isinstance(clip, SyntheticClip):
         shrinker.minimise(clip.samples, lambda samples: _with(batch, places, replace(clip, samples=samples)))
     elif (extent := measure(clip)).format is not None:
-        _cut_recording(shrinker, places, clip, extent.start, extent.samples, extent.rate)
+        _cut_recording(shrinker, places, clip, extent)
 
 
-def _cut_recording(
-    shrinker: _Shrinker, places: Sequence[int], clip: Recording, start: int, samples: int, rate: int
-) -> None:
+def _cut_recording(shrinker: _Shrinker, places: Sequence[int], clip: Recording, extent: Extent) -> None:
     """From the end, then from the start, so that little of a private file needs sharing."""
-    batch = shrinker.best
+    batch, start, samples, rate = shrinker.best, extent.start, extent.samples, extent.rate
 
     def part(first: int, length: int) -> Clips:
         return _with(batch, places, replace(clip, offset=first / rate, duration=length / rate))

@@ -1,19 +1,22 @@
-"""The clues in a report's text, and the batches worth trying against it, the likeliest first."""
+"""The clues in a report's text, and the steps and batches worth trying against it, the likeliest first."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
 
 from oddclip.cases.case import Case
 from oddclip.clips.clip import ClipSpec, SyntheticClip
 from oddclip.files.tables import Scalar
+from oddclip.judge.frames import file_name
 from oddclip.judge.normalize import without_paths
+from oddclip.logs.chain import Chain
 from oddclip.runner.running import Job
 from oddclip.runner.selection import applies, check_case
 from oddclip.runner.settings import Settings, read_scalar
 from oddclip.search.shrink import samples_of
 from oddclip.toolkits.toolkit import Step
+from oddclip.triaging.triage import in_frames
 
 RATE = 16000
 LONGEST = 120 * RATE
@@ -92,43 +95,63 @@ def _options(text: str, step: Step) -> dict[str, Scalar]:
     return options
 
 
+def rank_steps(steps: Iterable[Step], chain: Chain, text: str, known: Collection[str]) -> list[Step]:
+    """The likeliest first, without those that nothing points to. `known` are steps known to fail so."""
+    files = {file_name(frame) for error in chain for frame in error.frames}
+    frames = _squashed(
+        " ".join(f"{_tail(frame.file)} {frame.function}" for error in chain for frame in error.frames)
+    )
+    prose = _squashed(text)
+
+    def score(step: Step) -> tuple[int, ...]:
+        toolkit, _, name = step.id.partition("/")
+        words = [_squashed(word) for word in name.split("-")]
+        own_file = not step.toolkit.bundled and step.function.file.name in files
+        return (
+            own_file and _squashed(step.function.name) in frames,
+            own_file or in_frames(step.toolkit, chain),
+            step.id in known,
+            _squashed(toolkit) in prose,
+            sum(len(word) for word in words if word in frames),
+            sum(len(word) for word in words if word in prose),
+        )
+
+    scores = {step: score(step) for step in steps}
+    ranked = sorted((step for step in scores if any(scores[step][:4])), key=scores.__getitem__, reverse=True)
+    # A toolkit that the text only mentions counts when there is nothing better.
+    return [step for step in ranked if any(scores[step][:3])] or ranked
+
+
+def _tail(path: str) -> str:
+    return re.split(r"(?:site|dist)-packages", path)[-1]
+
+
+def _squashed(text: str) -> str:
+    return re.sub(r"[-_.]", "", text.lower())
+
+
 # Steps of a third keep within the ranges in which one layer after another fails.
 LADDER = tuple(map(SyntheticClip, (0, *dict.fromkeys(round(16 * 1.33**rung) for rung in range(38)))))
 LONGEST_TRANSCRIPT = 5000
 
 
-@dataclass(frozen=True)
-class Guess:
-    """A batch that may fail as reported."""
-
-    origin: str  # for the list of what was tried
-    job: Job
-
-
-def guesses(step: Step, clues: Clues, cases: Sequence[Case], known: Sequence[Case]) -> list[Guess]:
-    """`known` are the cases that are on record with this failure."""
-    on_record = [Guess("cases known to fail so", _job(step, case)) for case in known]
+def guesses(step: Step, clues: Clues, cases: Sequence[Case], known: Sequence[Case]) -> dict[Job, str]:
+    """Batches that may fail as reported, each with its origin. `known` are on record with this failure."""
     catalogue = [case for case in cases if case.step is None and applies(case, step) and not case.report]
     for case in (*known, *catalogue):
         check_case(case, step)
     catalogue.sort(key=lambda case: sum(map(samples_of, case.clips)) > LONGEST)
     fresh = [
-        *(Guess("batches from the report's numbers", Job(step, clips)) for clips in _stated(step, clues)),
-        *(Guess("edge cases", _job(step, case)) for case in catalogue),
-        *(Guess("lengths", Job(step, clips)) for clip in LADDER for clips in _batches(step, clip)),
+        *((Job(step, clips), "batches from the report's numbers") for clips in _stated(step, clues)),
+        *((_job(step, case), "edge cases") for case in catalogue),
+        *((Job(step, clips), "lengths") for clip in LADDER for clips in _batches(step, clip)),
     ]
     default = step.releases[0].name if step.releases else None
     releases = [*(name for name in clues.releases if name != default), None]
-    varied = [
-        replace(guess, job=replace(guess.job, options={**options, **guess.job.options}, release=release))
-        for release in releases
-        for options in ([clues.options, {}] if clues.options else [{}])
-        for guess in fresh
-    ]
-    distinct: dict[Job, Guess] = {}
-    for guess in on_record + varied:
-        distinct.setdefault(guess.job, guess)
-    return list(distinct.values())
+    origins = {_job(step, case): "cases known to fail so" for case in known}
+    for release, options, (job, origin) in product(releases, [clues.options, {}], fresh):
+        origins.setdefault(replace(job, options={**options, **job.options}, release=release), origin)
+    return origins
 
 
 def healthy_clip(step: Step) -> SyntheticClip:

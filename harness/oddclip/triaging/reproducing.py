@@ -1,21 +1,23 @@
 """Searches for a batch that fails as reported, makes it small, and finds the twin that proves its cause."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from oddclip.cases.case import Case
 from oddclip.clips.clip import SyntheticClip
 from oddclip.judge.verdict import Verdict
+from oddclip.progress import log
 from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
-from oddclip.runner.settings import show_scalar
+from oddclip.runner.settings import Settings, show_scalar
 from oddclip.search.core import Search, Stop, Stopped, same_failure
 from oddclip.search.shrink import shrink
 from oddclip.toolkits.toolkit import Step
-from oddclip.triaging.guesses import Guess, healthy_clip
-from oddclip.triaging.matching import Likeness, likeness
+from oddclip.triaging.guesses import guesses, healthy_clip, read_clues
+from oddclip.triaging.triage import Diagnosis, Likeness, likeness
 from oddclip.units import describe_length
 
 _ORDINARY: dict[str, Callable[[SyntheticClip], SyntheticClip]] = {
@@ -60,26 +62,48 @@ class Hunt:
     stopped: Stop | None = None
 
 
-def reproduce(pool: Pool, guesses: Sequence[Guess], signature: str, seconds: float) -> Hunt:
-    """Runs one step's guesses until one fails with `signature`, and refines that one.
+def reproduce(
+    pool: Pool,
+    steps: Sequence[Step],
+    found: Diagnosis,
+    text: str,
+    cases: Sequence[Case],
+    settings: Settings,
+    seconds: float,
+) -> list[Hunt]:
+    """Searches one step after another for the failure that was `found` in `text`, until one shows it.
 
-    The guesses get `seconds` once the step has started, shrinking half of that, and the twin as many again.
+    A step's guesses get `seconds` once it has started, shrinking half of that, and the twin as many again.
     """
-    jobs = [guess.job for guess in guesses]
+    hunts = []
+    for step in steps:
+        log.info("searching %s", step.id)
+        clues = read_clues(text, found.judgement.message, step).under(settings)
+        known = [each.case for each in found.matches if each.case and each.step == step.id]
+        hunts.append(
+            _hunt(pool, guesses(step, clues, cases, known), found.judgement.signature or "", seconds)
+        )
+        if hunts[-1].found or hunts[-1].stopped == Stop.INTERRUPTED:
+            break
+    return hunts
+
+
+def _hunt(pool: Pool, origins: Mapping[Job, str], signature: str, seconds: float) -> Hunt:
+    jobs = list(origins)
     hunt = Hunt(jobs[0].step, len(jobs))
     with Search(pool, f"searching {hunt.step.id}", seconds=seconds, runs=len(jobs), patient=True) as search:
-        for guess, result in zip(guesses, search.run_in_order(jobs), strict=True):
+        for job, result in zip(jobs, search.run_in_order(jobs), strict=True):
             if result.verdict == Verdict.SKIPPED or (result.verdict == Verdict.ERROR and not hunt.tried):
                 hunt.unusable = result.verdict
                 break
-            hunt.tried[guess.origin] += 1
+            hunt.tried[origins[job]] += 1
             hunt.untried -= 1
             alike = likeness(signature, result.signature or "")
             if alike >= Likeness.SAME or signature == result.signature:
-                hunt.found = Hit(guess.job, result)
+                hunt.found = Hit(job, result)
                 break
             if alike == Likeness.ELSEWHERE:
-                hunt.near = hunt.near or Hit(guess.job, result)
+                hunt.near = hunt.near or Hit(job, result)
     hunt.stopped = search.stopped
     if hunt.found:
         hunt.found, hunt.twin, hunt.stopped = _refine(pool, hunt.found, seconds)

@@ -14,7 +14,7 @@ import argparse
 
 from oddclip.cli.output import print_json
 from oddclip.cli.shared import add_shared_flags, session_from
-from oddclip.reports.drafts import draft_text
+from oddclip.reports.crashes import draft_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

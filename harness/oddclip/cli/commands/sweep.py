@@ -15,7 +15,7 @@ import sys
 
 from oddclip.cli.output import print_json
 from oddclip.cli.shared import add_shared_flags, session_from
-from oddclip.reports.sweep_views import describe_comparison, describe_sweep, plot
+from oddclip.reports.sweep import describe_comparison, describe_sweep, plot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from oddclip.clips.clip import DEFAULT_ALPHABET
 from oddclip.datasets.columns import read_number, split_line
-from oddclip.datasets.dataset import Entry, Hints, Locator
+from oddclip.datasets.dataset import Entry, Hints, Locator, slice_of
 from oddclip.datasets.lines import Manifest, copy_without, first_lines, read_lines
-from oddclip.datasets.packed import slice_of
 from oddclip.datasets.utterances import Utterance, one_line, writable_paths, write_lines
 from oddclip.errors import UsageError
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Generic, TypeVar
 
 from oddclip.datasets.columns import read_number
-from oddclip.datasets.dataset import Entry, Hints, Locator, is_audio
+from oddclip.datasets.dataset import Entry, Hints, Locator, command, is_audio, slice_of
 from oddclip.datasets.folders import new_folder
 from oddclip.datasets.lines import (
     copy_without,
@@ -18,7 +18,6 @@ from oddclip.datasets.lines import (
     read_lines,
     rewrite,
 )
-from oddclip.datasets.packed import command, slice_of
 from oddclip.datasets.utterances import Utterance, distinct, one_line, one_word, writable_paths, write_lines
 
 _BY_UTTERANCE = re.compile(r"text([._].*)?|utt2\w+|(feats|vad)\.scp")

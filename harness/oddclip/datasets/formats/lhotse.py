@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from oddclip.datasets.columns import read_number
-from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach
+from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach, command
 from oddclip.datasets.folders import list_top
 from oddclip.datasets.formats.json_rows import JsonRows, write_json_lines
 from oddclip.datasets.lines import first_lines
 from oddclip.datasets.members import is_document, read_members
-from oddclip.datasets.packed import command
 from oddclip.datasets.utterances import Utterance
 from oddclip.errors import UsageError
 

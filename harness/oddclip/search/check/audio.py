@@ -12,9 +12,9 @@ from oddclip.clips.clip import SyntheticClip
 from oddclip.datasets.audio import UNREADABLE, Kind
 from oddclip.datasets.scan import Array, Scan
 from oddclip.judge.verdict import Verdict
-from oddclip.search.boundary import Limit, cut_points, find_boundary, open_gaps
 from oddclip.search.check.findings import Diagnosis, Family, Findings
 from oddclip.search.check.prober import ALONE, BOTH, BatchFailure, Prober
+from oddclip.search.core import Limit, cut_points, find_boundary, open_gaps
 
 # Where in a kind's range of lengths to look for a clip that trains.
 _QUANTILES = (0.5, 0.85, 0.15, 1.0, 0.0)
@@ -62,7 +62,8 @@ def _probes(scan: Scan, members: Array) -> list[int]:
     order = members[np.argsort(scan.samples[members], kind="stable")]
     probes = []
     for quantile in _QUANTILES:
-        middle, reach = round(quantile * (len(order) - 1)), min(4, len(order) // 20) * (0 < quantile < 1)
+        middle = round(quantile * (len(order) - 1))
+        reach = min(4, len(order) // 20) if 0 < quantile < 1 else 0
         near = order[middle - reach : middle + reach + 1]
         by_text = near[np.argsort(scan.columns["characters"][near], kind="stable")]
         probes.append(int(by_text[len(near) // 3]))
@@ -109,7 +110,7 @@ class Ladder:
     """The distinct lengths of a family, each with one clip that stands for it."""
 
     def __init__(self, prober: Prober, family: Family, members: np.ndarray) -> None:
-        self._bench = prober
+        self._prober = prober
         scan = prober.scan
         order = members[np.lexsort((scan.columns["characters"][members], scan.samples[members]))]
         self.lengths, firsts = np.unique(scan.samples[order], return_index=True)
@@ -122,8 +123,8 @@ class Ladder:
     def climb(self, rung: int) -> None:
         if rung not in self.answers:
             index = int(self.clips[rung])
-            failure = self._bench.trial(index)
-            self.answers[rung] = failure if failure and audio_is_at_fault(self._bench, index) else None
+            failure = self._prober.trial(index)
+            self.answers[rung] = failure if failure and audio_is_at_fault(self._prober, index) else None
 
     def bisect(self) -> None:
         while len(self.stretches()) <= _MOST_STRETCHES:

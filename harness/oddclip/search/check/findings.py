@@ -10,8 +10,8 @@ import numpy as np
 from oddclip.datasets.audio import ODD, TOLERANCE_SECONDS, UNREADABLE, Kind
 from oddclip.datasets.scan import Array, Scan
 from oddclip.judge.verdict import Verdict
-from oddclip.search.boundary import Limit
 from oddclip.search.check.prober import BatchFailure, Prober
+from oddclip.search.core import Limit
 
 OPEN = -1
 ListName = Literal["failing", "undecided", "unchecked", "warnings"]

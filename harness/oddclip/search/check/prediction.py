@@ -1,9 +1,5 @@
 """The searches in order, from the causes that cost the most clips for the fewest runs."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 
 from oddclip.datasets.audio import measure
@@ -15,9 +11,9 @@ from oddclip.search.check.audio import (
     sort_kinds,
     try_unreadable,
 )
-from oddclip.search.check.findings import OPEN, Diagnosis, Family, Findings, TextLimit
+from oddclip.search.check.findings import OPEN, Diagnosis, Family, Findings
 from oddclip.search.check.prober import Prober
-from oddclip.search.check.transcripts import DENSE, LONG, search_transcripts
+from oddclip.search.check.transcripts import DENSE, LONG, search_characters, search_transcripts
 from oddclip.search.core import Stop, Stopped
 
 
@@ -135,69 +131,3 @@ def name_strays(prober: Prober, findings: Findings, family: Family) -> int:
             [index], Diagnosis(flaw or "other", "" if flaw else family.subject, prober.failures[index])
         )
     return strays
-
-
-_CLIPS_IN_A_BATCH = 8
-_CHARACTERS_PER_SECOND = 4
-_CONFIRMATIONS = 2
-
-
-def search_characters(prober: Prober, findings: Findings) -> None:
-    """Tries every character on healthy audio, and confirms each bad one on real clips that hold it."""
-    scan = prober.scan
-    proven = set("".join(scan.entries[index].text or "" for index in sorted(prober.trained())))
-    padding = min(filter(str.isalpha, proven), default="")  # or a space alone would be an empty transcript
-    size = max(2, min(50, int(prober.healthy_seconds * _CHARACTERS_PER_SECOND)))
-    untried = "".join(sorted(scan.alphabet - proven))
-    candidates = {
-        character
-        for group in _pieces(untried, size * _CLIPS_IN_A_BATCH)
-        for character in _failing(prober, group, size, padding)
-    }
-    if not candidates:
-        return
-    holders = defaultdict(list)
-    for index in findings.open(np.arange(len(scan))).tolist():
-        for character in candidates.intersection(scan.entries[index].text or ""):
-            holders[character].append(index)
-    guilty = ""
-    for character in sorted(holders, key=lambda each: (-len(holders[each]), each)):
-        if _confirm(prober, findings, np.array(holders.pop(character))):
-            guilty += character
-            findings.limits["characters", ""] = TextLimit("".join(sorted(guilty)), "characters")
-
-
-def _failing(prober: Prober, characters: str, size: int, padding: str) -> Iterator[str]:
-    if prober.healthy is None:
-        return
-    texts = (padding + piece + padding for piece in _pieces(characters, size))
-    if prober.together([replace(prober.healthy, text=text, chars=None) for text in texts]):
-        if len(characters) == 1:
-            yield characters
-            return
-        for half in _pieces(characters, (len(characters) + 1) // 2):
-            yield from _failing(prober, half, size, padding)
-
-
-def _confirm(prober: Prober, findings: Findings, holders: np.ndarray) -> bool:
-    scan = prober.scan
-    left = findings.open(holders)
-    left = left[scan.where(lambda kind: kind.rate > 0)[left]]
-    if not len(left):
-        return True  # all of them fail already, for a commoner character
-    # Clips of the usual length with short transcripts are the least likely to fail for another reason.
-    seconds = np.maximum(scan.seconds[left], 1e-6)
-    risk = scan.columns["characters"][left] / seconds / 15 + abs(np.log(seconds / prober.healthy_seconds))
-    answers = [prober.trial(index) for index in left[np.argsort(risk)[:_CONFIRMATIONS]].tolist()]
-    if not all(answers):
-        if not any(answers):
-            return False
-        left = np.array(
-            [index for index in left.tolist() if prober.trial(index)]
-        )  # it depends on the context
-    findings.settle(prober, left, Diagnosis("characters", "", next(filter(None, answers))))
-    return True
-
-
-def _pieces(text: str, size: int) -> list[str]:
-    return [text[start : start + size] for start in range(0, len(text), size)]

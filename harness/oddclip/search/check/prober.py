@@ -10,7 +10,7 @@ import soundfile
 from oddclip.clips.clip import ClipSpec, Recording, SyntheticClip
 from oddclip.clips.recordings import copy_recording, measure
 from oddclip.datasets.audio import Kind
-from oddclip.datasets.packed import unpack
+from oddclip.datasets.dataset import unpack
 from oddclip.datasets.scan import Scan
 from oddclip.errors import HarnessError, UnavailableError, UsageError
 from oddclip.judge.verdict import Verdict

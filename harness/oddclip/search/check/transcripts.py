@@ -1,10 +1,11 @@
-"""Transcripts that are too much, or too little, for the model or for their clip.
+"""Transcripts that hold a bad character, or are too much or too little for the model or for their clip.
 
-No count of characters equals a tokenizer's, so these limits are blurred: the clips near one are all run,
+No count of characters equals a tokenizer's, so limits on them are blurred: the clips near one are all run,
 and the more of them contradict the measure, the further from it the running goes.
 """
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
@@ -85,9 +86,9 @@ class Fit:
 
 def fit_measures(prober: Prober, members: Array, failure: BatchFailure) -> list[Fit]:
     """How well each measure parts the clips that failed in this way from those that trained; best first."""
-    failed = members[np.isin(members, list(prober.failures))]
+    failed = _only(members, list(prober.failures))
     alike = np.array([prober.failures[index] == failure for index in failed.tolist()])
-    passed = members[np.isin(members, prober.trained())]
+    passed = _only(members, prober.trained())
 
     def fit(measure: Measure) -> Fit:
         scores, good = measure.scores(prober.scan, failed), np.sort(measure.scores(prober.scan, passed))
@@ -241,7 +242,7 @@ def _conclude(
     diagnosis = Diagnosis(fit.measure.cause, family.subject, failure)
     findings.settle(prober, alike, diagnosis)
     findings.record(_without(members[scores >= fit.zone[1] * doubt], list(prober.tried)), diagnosis)
-    passed = members[np.isin(members, prober.trained())]
+    passed = _only(members, prober.trained())
     plain = replace(fit.measure, lost_seconds=None if fit.measure.lost_seconds is None else 0.0)
     lowest = plain.scores(prober.scan, np.array(alike)).min()
     if len(safe := [score for score in plain.scores(prober.scan, passed).tolist() if score < lowest]):
@@ -262,5 +263,70 @@ def _without(clips: Array, others: list[int]) -> Array:
     return np.asarray(clips[~np.isin(clips, others)])
 
 
-def _only(clips: Array, others: Array) -> Array:
+def _only(clips: Array, others: Array | list[int]) -> Array:
     return np.asarray(clips[np.isin(clips, others)])
+
+
+_CLIPS_IN_A_BATCH = 8
+_CHARACTERS_PER_SECOND = 4
+_CONFIRMATIONS = 2
+
+
+def search_characters(prober: Prober, findings: Findings) -> None:
+    """Tries every character on healthy audio, and confirms each bad one on real clips that hold it."""
+    scan = prober.scan
+    proven = set("".join(scan.entries[index].text or "" for index in sorted(prober.trained())))
+    padding = min(filter(str.isalpha, proven), default="")  # or a space alone would be an empty transcript
+    size = max(2, min(50, int(prober.healthy_seconds * _CHARACTERS_PER_SECOND)))
+    untried = "".join(sorted(scan.alphabet - proven))
+    candidates = {
+        character
+        for group in _pieces(untried, size * _CLIPS_IN_A_BATCH)
+        for character in _failing(prober, group, size, padding)
+    }
+    if not candidates:
+        return
+    holders = defaultdict(list)
+    for index in findings.open(np.arange(len(scan))).tolist():
+        for character in candidates.intersection(scan.entries[index].text or ""):
+            holders[character].append(index)
+    guilty = ""
+    for character in sorted(holders, key=lambda each: (-len(holders[each]), each)):
+        if _confirm(prober, findings, np.array(holders.pop(character))):
+            guilty += character
+            findings.limits["characters", ""] = TextLimit("".join(sorted(guilty)), "characters")
+
+
+def _failing(prober: Prober, characters: str, size: int, padding: str) -> Iterator[str]:
+    if prober.healthy is None:
+        return
+    texts = (padding + piece + padding for piece in _pieces(characters, size))
+    if prober.together([replace(prober.healthy, text=text, chars=None) for text in texts]):
+        if len(characters) == 1:
+            yield characters
+            return
+        for half in _pieces(characters, (len(characters) + 1) // 2):
+            yield from _failing(prober, half, size, padding)
+
+
+def _confirm(prober: Prober, findings: Findings, holders: np.ndarray) -> bool:
+    scan = prober.scan
+    left = findings.open(holders)
+    left = left[scan.where(lambda kind: kind.rate > 0)[left]]
+    if not len(left):
+        return True  # all of them fail already, for a commoner character
+    # Clips of the usual length with short transcripts are the least likely to fail for another reason.
+    seconds = np.maximum(scan.seconds[left], 1e-6)
+    risk = scan.columns["characters"][left] / seconds / 15 + abs(np.log(seconds / prober.healthy_seconds))
+    answers = [prober.trial(index) for index in left[np.argsort(risk)[:_CONFIRMATIONS]].tolist()]
+    if not all(answers):
+        if not any(answers):
+            return False
+        # It depends on the context.
+        left = np.array([index for index in left.tolist() if prober.trial(index)])
+    findings.settle(prober, left, Diagnosis("characters", "", next(filter(None, answers))))
+    return True
+
+
+def _pieces(text: str, size: int) -> list[str]:
+    return [text[start : start + size] for start in range(0, len(text), size)]

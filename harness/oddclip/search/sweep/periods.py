@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import ceil, isqrt
 
-from oddclip.search.boundary import find_boundary
-from oddclip.search.sweep.lengths import Block, LengthMap, Pattern, Span
+from oddclip.search.core import find_boundary
+from oddclip.search.sweep.chart import Block, LengthMap, Pattern, Span
 
 _MOST_ISLANDS = 4
 _MOST_RUNS_ON_GUESSES = 40  # for each island
@@ -169,8 +169,7 @@ def _reach(known: LengthMap, pattern: Pattern, bound: int) -> int:
         good = whole
         # What is left is part of a period: its edges are run too, and the last agreeing run ends it.
         runs = known.search.runs
-        tail = sorted((home, home + way * room))
-        _holds(known, pattern, way * (whole + 1) * pattern.period, span=(tail[0], tail[1]))
+        _holds(known, pattern, way * (whole + 1) * pattern.period, span=(home, home + way * room))
         if known.search.runs > runs:
             continue
         if wrong is None:

@@ -1,77 +1,22 @@
-"""The words of the case files that `new` and `try --save` write, and what `new` answers."""
+"""The case files that `new` and `try --save` write: their names, their cases and their comments."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from oddclip.cases.case import Case, Report
-from oddclip.files.tables import Scalar
-from oddclip.reports.crashes import labelled
+from oddclip.cases.write import case_id_from, save_case
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
 from oddclip.runner.settings import Settings
-from oddclip.search.core import Stop
+from oddclip.toolkits.toolkit import Release
 from oddclip.triaging.reproducing import Hunt
-from oddclip.triaging.saving import case_of, unsaved_flags
 
 NOT_REPRODUCED = "A draft: these clips do not reproduce the report."
 # A case, its twin, and the comments at the top of their file.
 CaseFile = tuple[Case, Case | None, list[str]]
-
-
-class DraftTwin(msgspec.Struct, frozen=True):
-    """The batch beside a drafted case that trains."""
-
-    clips: list[str]
-    options: dict[str, Scalar]
-    why: str
-
-
-class Draft(msgspec.Struct, frozen=True):
-    """The case that `new` wrote. Unless it is `reproduced`, its clips are only a start."""
-
-    reproduced: bool
-    path: str
-    case: str  # its id
-    step: str | None
-    clips: list[str]  # as on the command line
-    options: dict[str, Scalar]
-    twin: DraftTwin | None
-    signature: str | None
-    report: str | None  # its address
-    known: list[str]  # cases that were on record with this failure
-    tried: list[str]  # a sentence for each step
-    runs: int
-    stopped: Stop | None  # why the last step's search did not finish
-    rerun: str | None  # a command that runs the batch, if it is reproduced
-    next: str | None  # and one that runs the case
-
-    @property
-    def exit_status(self) -> int:
-        """0 if the failure was reproduced, 1 if not, and 130 after Ctrl-C."""
-        if self.stopped == Stop.INTERRUPTED:
-            return 130
-        return 0 if self.reproduced else 1
-
-    def to_json(self) -> dict[str, Any]:
-        """What `new --json` prints."""
-        return dict(msgspec.to_builtins(self))
-
-
-def draft_text(draft: Draft) -> str:
-    rows = [("signature", draft.signature), ("report", draft.report)]
-    rows += [("known", f"{name} is already on record with this failure") for name in draft.known[:1]]
-    if draft.reproduced:
-        none = f"none found ({draft.stopped})" if draft.stopped else "none found"
-        twin = draft.twin.why if draft.twin else none
-        rows += [("case", draft.rerun), ("twin", twin), ("next", draft.next)]
-    else:
-        rows += [("tried", line) for line in draft.tried]
-    heading = f"{'reproduced' if draft.reproduced else 'not reproduced'}: wrote {draft.path}"
-    return labelled(heading, rows, whole=[label for label, _ in rows])
 
 
 def describe_hunts(hunts: Sequence[Hunt]) -> list[str]:
@@ -90,7 +35,7 @@ def write_up(hunts: Sequence[Hunt], blank: Case, report: Report, settings: Setti
             comments.append(
                 f"The clips below give the same message from other code:\n  {near.result.signature}"
             )
-            blank = case_of(near.job, near.result, settings, path, name, NOT_REPRODUCED)
+            blank = _case_of(near.job, near.result, settings, path, name, NOT_REPRODUCED)
         comments.append(
             "Change the clips and options until `oddclip try` gives the signature, then drop `reproduced`."
         )
@@ -108,10 +53,12 @@ def write_up(hunts: Sequence[Hunt], blank: Case, report: Report, settings: Setti
     release = f" (release {result.release})" if result.release else ""
     proved, passing = f"This batch fails as reported on {job.step.id}{release}.", None
     if twin:
-        passing = case_of(twin.job, result, settings, path, f"{name}-twin", f"With {twin.change}, it trains.")
+        passing = _case_of(
+            twin.job, result, settings, path, f"{name}-twin", f"With {twin.change}, it trains."
+        )
         proved, passing = f"{proved} {passing.why}", replace(passing, expect="trained")
     why = f"The reported {result.error_type or 'failure'} comes from this batch."
-    case = case_of(job, result, settings, path, name, why)
+    case = _case_of(job, result, settings, path, name, why)
     return replace(case, report=replace(report, proved=proved)), passing, comments
 
 
@@ -121,12 +68,22 @@ def write_up_run(job: Job, result: Result, settings: Settings, path: Path, name:
     comments = ["Saved by `oddclip try`. Say in `why` what the case is for."]
     if result.signature:
         comments.append(f"Signature: {result.signature}")
-    return case_of(job, result, settings, path, name, why), None, comments + _on_flags(job, settings)
+    return _case_of(job, result, settings, path, name, why), None, comments + _on_flags(job, settings)
 
 
 def _on_flags(job: Job, settings: Settings) -> list[str]:
-    flags = unsaved_flags(job, settings)
-    return [f"It ran with {', '.join(flags)}, which a case file cannot hold."] if flags else []
+    """Names the flags of a run that no case file can hold, without their values, which may be private."""
+    given = {
+        "--python": settings.python,
+        "--image": settings.image,
+        "--with": settings.requirements,
+        "--device": settings.device != "cpu",
+        "--memory": settings.memory,
+        "--alphabet": settings.alphabet,
+        **{f"-o {name}": name in {*settings.options, *job.options} for name in job.step.trusted_options},
+    }
+    flags = ", ".join(flag for flag, value in given.items() if value)
+    return [f"It ran with {flags}, which a case file cannot hold."] if flags else []
 
 
 def _describe(hunt: Hunt) -> str:
@@ -136,3 +93,49 @@ def _describe(hunt: Hunt) -> str:
     elif hunt.stopped and not hunt.found:
         parts.append(f"{hunt.stopped} with {hunt.untried} batches to go")
     return f"{hunt.step.id}: {'; '.join(filter(None, parts))}"
+
+
+def id_for(path: Path, cases: Iterable[Case]) -> str:
+    """The file's stem, as an id that no case outside that file has."""
+    target = path.resolve()
+    return free_id(path.stem, [case for case in cases if case.source.resolve() != target])
+
+
+def free_id(wanted: str, cases: Iterable[Case], folder: Path | None = None) -> str:
+    """An id that no case or its twin has, and that names no case file or its clips in `folder`."""
+    taken = {case.id for case in cases}
+    base = case_id_from(wanted)[:100]
+    return next(
+        name
+        for name in (base if number == 1 else f"{base}-{number}" for number in count(1))
+        if taken.isdisjoint((name, f"{name}-twin"))
+        and not (folder and any(os.path.lexists(folder / f"{name}{end}") for end in (".toml", "-clips")))
+    )
+
+
+def _case_of(job: Job, result: Result, settings: Settings, path: Path, name: str, why: str) -> Case:
+    """With what the flags chose written in, so that the case needs none. A pass becomes a demand."""
+    options = {**settings.options, **job.options}
+    release = job.release.name if isinstance(job.release, Release) else job.release or settings.release
+    return Case(
+        id=name,
+        why=why,
+        clips=job.clips,
+        source=path,
+        step=job.step.id,
+        releases=(release,) if release else (),
+        options={key: value for key, value in options.items() if key not in job.step.trusted_options},
+        seed=result.seed or None,
+        expect=result.verdict.value if result.passed else None,
+    )
+
+
+def write_case(case: Case, twin: Case | None, comments: Sequence[str], *, force: bool) -> None:
+    """Writes `case.source`. With `force` an old file gives way at once, and its recordings stay."""
+    path = case.source
+    if not (force and os.path.lexists(path)):
+        save_case(path, case, twin, comments)
+        return
+    beside = path.with_name(f"{free_id(path.stem, (), path.parent)}.toml")
+    save_case(beside, case, twin, comments)
+    beside.replace(path)
