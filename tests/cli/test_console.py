@@ -13,8 +13,7 @@ from oddclip.cli.main import main
 
 WORK = """
 import sys, time
-from oddclip.cli.console import showing_progress
-from oddclip.cli.output import print_table
+from oddclip.cli.console import print_table, showing_progress
 from oddclip.progress import log, task
 
 with showing_progress(), task("reading [/red] :smile:", 2, "clips") as reading:

@@ -69,7 +69,7 @@ def test_a_folder_of_cases_that_cannot_be_read_is_not_passed_over(project, call,
 
 
 def test_a_bug_is_an_error_and_no_failure(call, monkeypatch):
-    monkeypatch.setattr("oddclip.cli.commands.list_.run", lambda _: 1 / 0)
+    monkeypatch.setattr("oddclip.cli.machine.list_command", lambda _: 1 / 0)
     status, stdout, _ = call("list --json")
     assert (status, "a bug in oddclip" in json.loads(stdout)["error"]) == (3, True)
 

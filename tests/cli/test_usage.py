@@ -79,7 +79,14 @@ def test_one_clear_line(project, call, line, files, complaint):
 def test_every_command_has_help(call, capsys, command):
     with pytest.raises(SystemExit):
         call(f"{command} --help")
-    assert f"usage: oddclip {command}" in capsys.readouterr().out
+    usage, summary, *_ = capsys.readouterr().out.split("\n\n")
+    assert usage.startswith(f"usage: oddclip {command}")
+    assert f"  {command:8} {summary}\n" in call("--help")[1]
+
+
+def test_list_does_not_wait_for_what_only_a_run_needs(project):
+    imported = project.call("list", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
+    assert set(imported) & {"oddclip.api.machine", "numpy", "pytest", "rich"} == {"oddclip.api.machine"}
 
 
 def test_list_has_the_promised_steps_and_enough_cases(call):

@@ -1,11 +1,12 @@
-"""What the `oddclip` logger says, on stderr: bars on a terminal, and plain lines anywhere else."""
+"""Answers go to stdout, so that --json stays one object. Progress goes to stderr: on a terminal, as bars."""
 
+import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from oddclip.progress import Task, log
 
@@ -15,6 +16,51 @@ if TYPE_CHECKING:
 
 def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def print_answer(answer: Any, describe: Callable[[Any], str], as_json: bool) -> int:
+    """Prints what a method of `Session` returned, and returns its exit status."""
+    if as_json:
+        print_json(answer.to_json())
+    else:
+        print(describe(answer), flush=True)
+    return int(answer.exit_status)
+
+
+def print_json(values: Mapping[str, Any]) -> None:
+    print(json.dumps(values, indent=2, allow_nan=False))
+
+
+def print_table(
+    rows: Sequence[Sequence[str]], title: str = "", styles: Mapping[str, str] | None = None
+) -> None:
+    """On a terminal the last column wraps, and a first cell in `styles` gets that style of rich's.
+
+    Anywhere else a row is one line. Cells are never taken for markup.
+    """
+    if not rows:
+        return
+    cells = [[_plain(cell) for cell in row] for row in rows]
+    indent = "  " if title else ""
+    if title:
+        print(f"{title}:")
+    if is_terminal(sys.stdout) and len(cells[0]) > 1:
+        from rich.console import Console
+        from rich.padding import Padding
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        table = Table.grid(*(Column(overflow="fold") for _ in cells[0]), padding=(0, 2))
+        table.columns[0].no_wrap = True
+        for first, *rest in cells:
+            table.add_row(Text(first, (styles or {}).get(first, "bold")), *map(Text, rest))
+        Console().print(Padding.indent(table, len(indent)))
+    else:
+        widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
+        for row in cells:
+            print(indent + "  ".join(map(str.ljust, row, widths)).rstrip())
+    if title:
+        print()
 
 
 @contextmanager

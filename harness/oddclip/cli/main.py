@@ -1,24 +1,28 @@
 """Picks the command, and turns oddclip's own errors into one line and an exit status."""
 
 import argparse
-import ast
 import importlib
+import inspect
 import json
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import NoReturn
 
 from oddclip.cli.console import showing_progress
 from oddclip.errors import OddclipError, UsageError, from_system, suggest
 
-# Only the chosen command is imported, so that --help and `list` answer at once.
+# A command is the functions NAME_arguments and NAME_command in its module, and the latter's docstring is its
+# help. Only the chosen module is imported, so that --help and `list` answer at once.
 COMMANDS = {
-    path.stem.rstrip("_"): path for path in sorted((Path(__file__).parent / "commands").glob("[a-z]*.py"))
+    **dict.fromkeys(["try", "sweep", "shrink", "bisect"], "batches"),
+    **dict.fromkeys(["triage", "new", "repro"], "crashes"),
+    **dict.fromkeys(["check", "merge"], "results"),
+    **dict.fromkeys(["list", "doctor", "init", "env"], "machine"),
+    "run": "run",
 }
 
 HELP = """\
@@ -92,7 +96,7 @@ def _dispatch(arguments: list[str]) -> int:
     if len(arguments) == 2 and arguments[0] == "help":
         arguments = [arguments[1], "--help"]
     if not arguments or arguments[0] in ("-h", "--help", "help"):
-        lines = (f"  {name:8} {_summary(path)}" for name, path in COMMANDS.items())
+        lines = (f"  {name:8} {_summary(name)}" for name in sorted(COMMANDS))
         print(HELP.format(commands="\n".join(lines)))
         return 0 if arguments else 2
     if arguments[0] == "--version":
@@ -106,8 +110,7 @@ def _dispatch(arguments: list[str]) -> int:
     except FileNotFoundError:
         raise UsageError("the current folder has been removed; change to one that exists") from None
     with _interruptible(), showing_progress():
-        status: int = command.run(parsed)
-    return status
+        return command(parsed)
 
 
 @contextmanager
@@ -133,21 +136,23 @@ def _interruptible() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def parse(arguments: Sequence[str]) -> tuple[ModuleType, argparse.Namespace]:
+def parse(arguments: Sequence[str]) -> tuple[Callable[[argparse.Namespace], int], argparse.Namespace]:
     name = arguments[0]
     if name not in COMMANDS:
         raise UsageError(f"there is no command {name!r}; {suggest(name, COMMANDS)}")
-    command = importlib.import_module(f"oddclip.cli.commands.{COMMANDS[name].stem}")
+    module = importlib.import_module(f"oddclip.cli.{COMMANDS[name]}")
+    command = getattr(module, f"{name}_command")
     parser = Parser(
         prog=f"oddclip {name}",
-        description=command.__doc__,
+        description=inspect.getdoc(command),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-    command.add_arguments(parser)
+    getattr(module, f"{name}_arguments")(parser)
     return command, parser.parse_intermixed_args(arguments[1:])
 
 
-def _summary(path: Path) -> str:
-    return (ast.get_docstring(ast.parse(path.read_text("utf-8"))) or "").partition("\n")[0]
+def _summary(name: str) -> str:
+    source = Path(__file__).with_name(f"{COMMANDS[name]}.py").read_text("utf-8")
+    return source.partition(f"def {name}_command(")[2].partition('"""')[2].partition("\n")[0]

@@ -1,15 +1,14 @@
 """From the flags that commands share to a session."""
 
 import argparse
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from oddclip.api.session import Session
-from oddclip.errors import UsageError
 from oddclip.runner.settings import FLAGS, Flag, Settings, load_settings
-from oddclip.units import parse_count
 
-INTERRUPTED_STATUS = 130
+if TYPE_CHECKING:
+    from oddclip.api.session import Session
 
 
 def add_shared_flags(
@@ -41,19 +40,16 @@ def add_subject(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("clips", metavar="CLIP", nargs="*", help="after a step: its clips, or a case's id")
 
 
-def whole_number(least: int, most: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        try:
-            return parse_count(text, least, most)
-        except UsageError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
+def session_from(arguments: argparse.Namespace) -> "Session":
+    from oddclip.api.session import Session
 
-    return parse
+    return Session.with_settings(settings_from(arguments), needs_known=bool(vars(arguments).get("known")))
 
 
 def settings_from(arguments: argparse.Namespace) -> Settings:
     return load_settings(vars(arguments), Path.cwd())
 
 
-def session_from(arguments: argparse.Namespace) -> Session:
-    return Session.with_settings(settings_from(arguments), needs_known=bool(vars(arguments).get("known")))
+def given_seed(arguments: argparse.Namespace, session: "Session") -> int | None:
+    """Only the flag wins over a case's own seed."""
+    return None if arguments.seed is None else session.settings.seed

@@ -1,12 +1,4 @@
-"""Run the cases on toolkits or steps, through pytest.
-
-Known failures count as expected. Without a name, it runs what [tool.oddclip] names, else everything.
-
-  oddclip run transformers -n 2
-  oddclip run -k nemo-7203
-  oddclip run train.py:step::no-samples
-  oddclip run train.py:step --known known.toml --record
-"""
+"""The command that runs cases, which is pytest with the plugin."""
 
 import argparse
 import hashlib
@@ -20,8 +12,8 @@ from typing import Any
 
 import pytest
 
-from oddclip.cli.commands.merge import finish, inert_errors
-from oddclip.cli.shared import INTERRUPTED_STATUS, add_flags, add_shared_flags
+from oddclip.cli.results import finish, inert_errors
+from oddclip.cli.shared import add_flags, add_shared_flags
 from oddclip.errors import HarnessError, UsageError
 from oddclip.files.paths import at_home, cache_folder
 from oddclip.plugin.running import NAME, SuitePlugin, open_suite, sendable
@@ -32,7 +24,7 @@ from oddclip.runner.settings import FLAGS, RUN_FLAGS
 _UNUSED_PLUGINS = "logging faulthandler tmpdir doctest unittest pastebin unraisableexception threadexception"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "names",
         metavar="NAME",
@@ -57,7 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_shared_flags(parser, "strict", "known", "cases", "force")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run_command(arguments: argparse.Namespace) -> int:
+    """Run the cases on toolkits or steps, through pytest.
+
+    Known failures count as expected. Without a name, it runs what [tool.oddclip] names, else everything.
+
+      oddclip run transformers -n 2
+      oddclip run -k nemo-7203
+      oddclip run train.py:step::no-samples
+      oddclip run train.py:step --known known.toml --record
+    """
     with inert_errors(arguments):
         _check(arguments)
         folder = Path.cwd()
@@ -82,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise HarnessError("pytest or one of its workers broke down; see above")
     verdict = finish(plugin.run or Run(results=[]), arguments, complain=bool(plugin.run))
     if bridge.interrupted:
-        return INTERRUPTED_STATUS
+        return 130
     return 0 if arguments.collect_only else verdict or int(status != pytest.ExitCode.OK)
 
 

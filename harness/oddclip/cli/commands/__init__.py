@@ -1,1 +1,0 @@
-"""One module for each command, with add_arguments() and run(). Its docstring is its help."""
