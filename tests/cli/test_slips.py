@@ -36,7 +36,7 @@ def call(project, monkeypatch, capsys):
         ("sweep train.py:step --html train.py", "give --html another name"),
         ("check train.py:step manifest.json --report train.py", "give --report another name"),
         ("check train.py:step manifest.json --report a --html a", "is a file that --report writes"),
-        ("check train.py:step manifest.json --write train.py", "of another kind than the data set"),
+        ("check train.py:step manifest.json --write train.py", "is no earlier copy of manifest.json"),
         ("list --cases pasted.toml", r"mend that line: 'format =\xa01'"),
         ("try train.py:step 1s --python ~no-such-user/python", "there is no such program"),
         ("try ~no-such-user/train.py:step 1s", "there is no such file"),
@@ -86,9 +86,10 @@ def test_reports_are_replaced_by_a_run_but_not_by_one_of_nothing(project):
 
 def test_results_of_other_tests_are_said_to_compare_nothing(project, call):
     for name in "ab":
-        project.write(name, json.dumps({"results": [{"verdict": "trained", "reason": "", "test": name}]}))
-    assert "nothing was compared" in call("merge a --against b")[1]
-    assert "nothing was compared" not in call("merge a --against a")[1]
+        project.write(name, json.dumps({"results": [{"verdict": "trained", "reason": "", "case": name}]}))
+    status, _, stderr = call("merge a --against b")
+    assert (status, "nothing was compared" in stderr) == (2, True)
+    assert call("merge a --against a")[0] == 0
 
 
 def test_a_cancelled_shard_does_not_pass_for_a_whole_one(project, call):
