@@ -13,32 +13,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from oddclip.cases.case import Case
+import oddclip
+
+# Only the floor needs these: it must give a step the same files and variables, with oddclip out of the way.
+from oddclip.clips.spec import parse_clips
 from oddclip.clips.staging import stage_clips
 from oddclip.environments.environment import prepare_environment
-from oddclip.released.adapters import Runner
-from oddclip.reports.results_file import read_results
 from oddclip.runner.launching import plan_for
-from oddclip.runner.selection import select_trials
-from oddclip.runner.settings import Settings
 from oddclip.runtimes.runtime import WORKER_FOLDER
-from oddclip.toolkits.catalogue import Catalogue
-from oddclip.toolkits.toolkit import Step
 
 STEPS = ("transformers/wav2vec2-ctc", "nemo/ctc", "kaldi/chain")
 ODDCLIP = (sys.executable, "-m", "oddclip")
 SAMPLE = 4
 ROUNDS = 3
-
-
-def timed(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 def command(*arguments: str, cwd: str | None = None) -> tuple[float, float]:
@@ -52,27 +43,31 @@ def command(*arguments: str, cwd: str | None = None) -> tuple[float, float]:
 
 
 def each_case(
-    step: Step, cases: list[Case], settings: Settings, *, fresh_worker: bool = False
+    name: str, cases: list[Sequence[str]], *, fresh_worker: bool = False, **settings: Any
 ) -> list[float]:
-    with Runner(settings) as runner:
-        runner.run(step, step.control)
-
-        def run(case: Case) -> None:
+    seconds = []
+    with oddclip.Session(**settings) as session:
+        session.run(name, *cases[0])  # starts the worker, and runs the control
+        for clips in cases:
+            start = time.perf_counter()
             if fresh_worker:
-                runner.close()
-            runner.run(step, case.clips)
+                session.close()
+            session.run(name, *clips)
+            seconds.append(time.perf_counter() - start)
+    return seconds
 
-        return [timed(lambda case=case: run(case)) for case in cases]  # type: ignore[misc]
 
-
-def without_harness(step: Step, cases: list[Case]) -> dict[str, list[float]]:
+def without_harness(name: str, cases: list[Sequence[str]]) -> dict[str, list[float]]:
     """The same clips and the same step, staged beforehand, with nothing watched or judged."""
+    session = oddclip.Session()
+    step = session.step(name)
     release = step.releases[0]
     environment = prepare_environment(step.toolkit, release)
-    variables = os.environ | environment.variables | dict(plan_for(step, release, {}, Settings()).variables)
+    plan = plan_for(step, release, {}, session.settings)
+    variables = os.environ | environment.variables | dict(plan.variables)
     with tempfile.TemporaryDirectory() as staging:
         batches = []
-        for number, clips in enumerate([(), step.control, *(case.clips for case in cases)]):
+        for number, clips in enumerate([(), step.control, *map(parse_clips, cases)]):
             staged = stage_clips(clips, Path(staging, str(number), "clips"), seed=0, alphabet=step.alphabet)
             batch = {"folder": str(number), "clips": [vars(clip) for clip in staged]}
             batches.append(batch | {"options": step.options, "device": "cpu", "seed": 0})
@@ -86,26 +81,22 @@ def without_harness(step: Step, cases: list[Case]) -> dict[str, list[float]]:
 
 
 def compare(name: str, docker: bool) -> None:
-    step = Catalogue.open().step(name)
-    cases = [trial.case for trial in select_trials([name], Settings()) if not trial.case.report]
+    cases = [case.clips for case in oddclip.Session().list(name).cases if not case.step]
     sample = cases[:: len(cases) // SAMPLE][:SAMPLE]
-    rounds = [
-        without_harness(step, cases) | {"ours": each_case(step, cases, Settings())} for _ in range(ROUNDS)
-    ]
+    rounds = [without_harness(name, cases) | {"ours": each_case(name, cases)} for _ in range(ROUNDS)]
     # A machine's speed drifts by more than the difference that is sought, so each case counts at its best.
     best = {
         way: [min(times) for times in zip(*(each[way] for each in rounds), strict=True)] for way in rounds[0]
     }
-    fresh = Settings(isolation="process")
     totals = {
         "oddclip run, start-up included": min(command("run", name, "-k", "edge")[0] for _ in range(ROUNDS)),
         "  its cases alone": sum(best["ours"]),
         "a bare fork for each case": sum(best["fork"]),
         "no isolation": sum(best["loop"]),
-        "a process for each case": statistics.mean(each_case(step, sample, fresh)) * len(cases),
+        "a process for each case": statistics.mean(each_case(name, sample, isolation="process")) * len(cases),
     }
     if docker:
-        containers = each_case(step, sample, replace(fresh, runtime="docker"), fresh_worker=True)
+        containers = each_case(name, sample, fresh_worker=True, isolation="process", runtime="docker")
         totals["a container for each case"] = statistics.mean(containers) * len(cases)
     print(f"{name}, {len(cases)} cases")
     for method, seconds in totals.items():
@@ -121,7 +112,8 @@ def two_workers(toolkits: tuple[str, ...]) -> None:
         path = Path(folder, "results.json")
         for workers in "02":
             seconds.append(command("run", *toolkits, "-k", "edge", "-n", workers, f"--results={path}")[0])
-            verdicts.append({each.test: (each.verdict, each.signature) for each in read_results(path)})
+            results = oddclip.Session().merge(path).results
+            verdicts.append({each.test: (each.verdict, each.signature) for each in results})
     one, two = seconds
     differing = {test for test, _ in verdicts[0].items() ^ verdicts[1].items()}
     print(f"{', '.join(toolkits)}: {len(verdicts[0])} cases, of which {len(differing)} differ")

@@ -1,8 +1,8 @@
-"""Many runs of every kind of ending through one Runner: each verdict must be right, and nothing left behind.
+"""Many runs of every kind of ending through one session: each verdict must be right, and nothing left behind.
 
     python benchmarks/soak.py [RUNS] [--seed N]
 
-It exits with 1 on a wrong verdict, or on a process, temporary file or descriptor that outlives the Runner.
+It exits with 1 on a wrong verdict, or on a process, temporary file or descriptor that outlives the session.
 """
 
 import argparse
@@ -14,10 +14,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from oddclip.clips.spec import parse_clips
-from oddclip.released.adapters import Runner
-from oddclip.runner.settings import Settings
-from oddclip.toolkits.file_steps import file_step
+import oddclip
 
 # What the step does, and the verdict that this deserves.
 ENDINGS = {
@@ -45,7 +42,7 @@ STEP = """\
 import os, signal, subprocess, tempfile, time
 
 def step(batch):
-    clip, ending = batch.clips[0], batch.options.get("ending")
+    clip, ending = batch.clips[0], batch.clips[0].speaker
     assert os.path.getsize(clip.path) > 2 * clip.samples and not os.listdir(batch.workdir)
 {branches}
     return 1.0
@@ -56,11 +53,10 @@ MARK = "ODDCLIP_SOAK"
 def soak(folder: Path, endings: list[str]) -> list[str]:
     branches = (f"    if ending == {name!r}: {code}" for name, (code, _) in ENDINGS.items())
     (folder / "endings.py").write_text(STEP.format(branches="\n".join(branches)))
-    step, clips = file_step("endings.py:step", folder), parse_clips(["100ms", "200ms"])
     wrong = []
-    with Runner(Settings(base=folder, timeout=3)) as runner:
+    with oddclip.Session(folder=folder, timeout=3) as session:
         for number, name in enumerate(endings):
-            result = runner.run(step, clips, {"ending": name}, seed=number)
+            result = session.run("endings.py:step", f"100ms,speaker={name}", "200ms", seed=number)
             if result.verdict != ENDINGS[name][1]:
                 wrong.append(f"run {number}, {name}: {result.verdict}, since {result.reason}")
     return wrong
