@@ -3,10 +3,12 @@
 import re
 import runpy
 import shlex
+import tomllib
 from pathlib import Path
 
 import pytest
 
+import oddclip
 from oddclip.cli.main import parse
 from oddclip.runner.settings import load_settings
 
@@ -61,6 +63,24 @@ def test_the_guide_to_own_steps_runs_as_written(project):
         assert done.returncode == int("crashed" in shown), done.stdout + done.stderr
     project.write("pyproject.toml", blocks(page, "toml")[0])
     assert load_settings({}, project.folder).memory == 8 << 30
+
+
+@pytest.mark.slow
+def test_the_guide_to_python_names_all_that_is_public_and_runs_as_written(project):
+    page = ROOT / "docs/python.md"
+    assert not [name for name in oddclip.__all__ if f"`{name}`" not in page.read_text()]
+    for source in blocks(ROOT / "docs/own-steps.md", "python")[:1] + blocks(page, "python"):
+        project.write(source.partition("\n")[0].removeprefix("# "), source)
+    done = project.call(module="limits")
+    assert done.stdout == blocks(page, "console")[0].partition("\n")[2], done.stderr
+
+
+def test_the_architecture_has_the_layers_that_lint_holds():
+    tool = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]
+    layers = " ".join(tool["importlinter"]["contracts"][0]["layers"])
+    table = (ROOT / "docs/architecture.md").read_text().partition("| package | job |")[2]
+    named = " ".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE))
+    assert set(re.findall(r"\w+", named)) == set(re.findall(r"\w+", layers))
 
 
 def test_generated_pages_are_up_to_date():
