@@ -67,7 +67,7 @@ def describe_clip(clip: ClipSpec) -> str:
     elif clip.text is not None:
         parts.append(f"transcript {_shorten(clip.text, 40)!r}")
     elif clip.chars is not None:
-        parts.append(f"transcript of {clip.chars} character{'s' * (clip.chars != 1)}")
+        parts.append(f"transcript of {clip.chars} character{'' if clip.chars == 1 else 's'}")
     if clip.speaker is not None:
         parts.append(f"speaker {_shorten(clip.speaker, 40)!r}")
     return ", ".join(parts)
