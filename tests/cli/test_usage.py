@@ -105,3 +105,9 @@ def test_init_makes_a_toolkit_that_runs_and_keeps_the_projects_file(project, cal
     status, results = project.run_json()
     assert (status, {result["verdict"] for result in results.values()}) == (0, {"trained", "rejected"})
     assert "overwrites nothing" in call("init kit")[2]
+
+
+def test_sweep_honours_strict_and_a_time_with_its_unit(project, call):
+    project.on_short_clips("raise ValueError('the audio is too short: it needs 1000 samples')")
+    line = "sweep train.py:step --min 999 --max 1000 --seeds 1 -n 1 --timeout 2m"
+    assert (call(line)[0], call(f"{line} --strict")[0]) == (0, 1)
