@@ -39,6 +39,7 @@ def run_action(project, inputs):
     return done
 
 
+@pytest.mark.slow
 def test_the_action_installs_a_wheel_runs_and_reports(project):
     project.on_short_clips("raise KeyError('</pre>\\n\\n# <img src=x>\\n::error::forged')")
     done = run_action(project, {"names": "train.py:step", "select": "no-samples or stereo-alone"})
