@@ -60,7 +60,7 @@ def test_outside_its_scope_an_entry_excuses_only_the_same_failure(project, basel
 
 
 def test_an_intermittent_failure_may_pass(project, baseline):
-    baseline.write_text(baseline.read_text() + "intermittent = true\n")
+    baseline.write_text(baseline.read_text().replace("cause =", "intermittent = true\ncause ="))
     project.on_short_clips("pass")
     assert project.call("run", *RUN).returncode == 0
 

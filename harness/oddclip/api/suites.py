@@ -5,26 +5,37 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oddclip import progress
 from oddclip.api.base import BaseSession, ClipName, StepName
-from oddclip.cases.case import Case
+from oddclip.cases.case import EDITION, Case
 from oddclip.errors import OddclipError, UsageError, from_system, located
 from oddclip.files.paths import at_home, bundled
 from oddclip.files.tables import Scalar
 from oddclip.files.writing import check_outputs, check_writable, write_text
 from oddclip.judge.verdict import Verdict
-from oddclip.known.assessment import assess, identity, shortfall
-from oddclip.known.failures import Scope, read_failures
-from oddclip.known.recording import Observation, as_filed, record, record_path
+from oddclip.known.assessment import assess, is_edge
+from oddclip.known.failures import Scope, read_baseline
+from oddclip.known.recording import (
+    Extent,
+    Observation,
+    as_filed,
+    as_pruned,
+    as_recorded,
+    filed_name,
+    observe,
+    prune,
+    record,
+    record_path,
+)
 from oddclip.runner.options import takes
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
-from oddclip.runner.selection import MOST_TESTS, CaseTest, Shard, select_trials, tests_of
+from oddclip.runner.selection import MOST_TESTS, CaseTest, Shard, applies, select_trials, tests_of
 from oddclip.runner.settings import MOST_SEED, flags_to_repeat, option_flags
 from oddclip.toolkits.toolkit import Step
 from oddclip.units import counted, parse_count
@@ -49,9 +60,9 @@ class Suites(BaseSession):
     def run_cases(self, *names: StepName, **flags: Any) -> "Run":
         """Runs the cases of toolkits, steps or ids such as "train.py:step::stereo", as `oddclip run` does.
 
-        Without names it runs what [tool.oddclip] names. It takes the keywords of `Suite`: record, shard,
-        repeat, results, html, github and against. What could not be recorded, compared or written is told
-        in the run's `error`, so that its results are never lost.
+        Without names it runs what [tool.oddclip] names. It takes the keywords of `Suite`: record, prune,
+        shard, repeat, results, html, github and against. What could not be recorded, compared or written is
+        told in the run's `error`, so that its results are never lost.
         """
         suite = Suite(self, **flags)
         tests = suite.select([name if isinstance(name, str) else self.step(name).id for name in names])
@@ -97,6 +108,7 @@ class Suite:
         session: BaseSession,
         *,
         record: bool = False,
+        prune: bool = False,
         shard: str | None = None,
         repeat: str | int | None = None,
         results: FileName | None = None,
@@ -113,7 +125,10 @@ class Suite:
         from oddclip.reports.results_file import EarlierRun
 
         self.session, self.settings = session, session.settings
-        self.record, self.github = record, github
+        self.record, self.prune, self.github = record, prune, github
+        if prune and (record or self.settings.no_known):
+            other = "--record also adds to them" if record else "--no-known ignores them"
+            raise UsageError(f"--prune only removes known failures, and {other}; leave one of the two out")
         if record:
             session.expect_record()
         self.shard = Shard.parse(shard) if shard else None
@@ -191,10 +206,13 @@ class Suite:
 
         settings, errors = self.settings, list[str]()
         notes = self._record([each.observation for each in assessed if each.observation], errors)
+        if not self.record and self._lacks_passes():
+            notes.append(f"{settings.known}: is of format 1, and remembers no passes until --record")
         # Shards run on several machines, each with the project in a place of its own.
         flags = flags_to_repeat(replace(settings, toolkit_folders=()), settings.options, settings.release)
         flags = [word.replace(f"{settings.base}", ".", 1) if word.startswith("/") else word for word in flags]
         run = Run(
+            edition=EDITION,
             shard=str(self.shard) if self.shard else None,
             cut_short=cut_short,
             folder=str(settings.base),
@@ -226,6 +244,9 @@ class Suite:
 
         def write_results(path: Path) -> None:
             is_baseline = self.earlier and self.earlier.path.resolve() == path.resolve()
+            if is_baseline and any(each.grace for each in run.results):
+                run.notes.append(f"{path}: is left as it was, until --record accepts what the upgrade found")
+                return
             if (
                 is_baseline
                 and self.earlier
@@ -282,9 +303,9 @@ class Suite:
         """A wrong file is better found before the wait."""
         if step.id not in self._steps:
             self.session.known.of(step)
-            if self.record:
-                path = record_path(step, self.settings.known)
-                read_failures(path)
+            if self.record or self.prune:
+                path = self._record_path(step)
+                read_baseline(path)
                 check_writable(path)
                 check_outputs(self._outputs, [path], force=True)
             self._steps[step.id] = step
@@ -311,41 +332,53 @@ class Suite:
         return self._assess(test, ran)
 
     def _assess(self, test: CaseTest, ran: Result) -> Assessed:
-        step, case = test.step, test.case
-        scope = Scope(ran.release, ran.device, self._options(step), self.settings.seed + test.repeat)
-        entries = self.session.known.of(step)
-        result = assess(replace(ran, known=False), case, entries, scope)
-        if ran.known and not any(case.id in entry.cases for entry in entries):  # known by its signature
-            result = replace(result, known=True, objection=None)
-        observation = None
-        # A twin is the proof of a cause, so its failure is never filed away.
-        recordable = ran.verdict not in (Verdict.ERROR, Verdict.SKIPPED) and not case.twin_of
-        if self.record and recordable and not test.repeat:
-            fails = shortfall(ran, case) is not None
-            upstream = case.report.url if case.report and case.report.reproduced else None
-            signature = identity(ran) if fails else None
-            observation = Observation(step.id, case.id, scope, ran.verdict.value, signature, upstream)
-            result = replace(result, known=fails, objection=None)
-        return Assessed(
-            self.earlier.judge(result, self.settings.base) if self.earlier else result, observation
-        )
+        step, case, known = test.step, test.case, self.session.known
+        scope = Scope.of(ran, self._options(step), self.settings.seed + test.repeat)
+        probes = True
+        result = assess(replace(ran, known=False), case, known.baselines(step), scope, probes=probes)
+        is_listed = result.recorded or any(case.id in entry.cases for entry in known.of(step))
+        if ran.known and not is_listed:  # known by its signature
+            result = replace(result, known=True, objection=None, grace=None)
+        seen = None
+        if (self.record or self.prune) and not test.repeat:
+            seen = observe(replace(ran, step=step.id), case, scope, probed=probes)
+        if seen:
+            files = [each for each in known.baselines(step) if each.path == self._record_path(step)]
+            held = [entry for each in files for entry in each.failures]
+            result = (as_recorded if self.record else as_pruned)(result, seen, held)
+        return Assessed(self.earlier.judge(result, self.settings.base) if self.earlier else result, seen)
+
+    def _lacks_passes(self) -> bool:
+        own = self.settings.known
+        with suppress(UsageError):  # which the tests that use the file have told
+            held = read_baseline(own) if own and not self.settings.no_known else None
+            return bool(held and held.edition == 1 and not held.upgrades)
+        return False
+
+    def _record_path(self, step: Step) -> Path:
+        return record_path(step, self.settings.known, "--prune" if self.prune else "--record")
 
     def _record(self, observations: Sequence[Observation], errors: list[str]) -> list[str]:
         by_step: dict[str, list[Observation]] = defaultdict(list)
         for seen in observations:
             by_step[seen.step].append(seen)
         by_file: dict[Path, list[Observation]] = defaultdict(list)
+        steps: dict[Path, list[Step]] = defaultdict(list)
         for name, of_step in by_step.items():
             with _collecting(errors):
                 step = self._steps.get(name) or self.session.step(name)  # one that another process ran
-                path = record_path(step, self.settings.known)
+                path = self._record_path(step)
                 filed = as_filed(step, of_step, path)
                 by_file[path] += filed
+                steps[path].append(step)
         notes = []
         for path, filed in by_file.items():
             with _collecting(errors):
-                entries = record(path, filed)
-                parts = [f"recorded in {path}: {counted(len(entries), 'entry', 'entries')}"]
+                if self.record:
+                    entries, done = record(path, filed, self._extent(path, steps[path])), "recorded in"
+                else:
+                    entries, done = prune(path, filed), "left in"
+                parts = [f"{done} {path}: {counted(len(entries), 'entry', 'entries')}"]
                 if unexplained := sum(not entry.cause for entry in entries):
                     parts.append(f"{unexplained} still without a cause")
                 if idle := sum(not entry.cases for entry in entries):
@@ -353,6 +386,22 @@ class Suite:
                 notes.append(", ".join(parts))
                 self.session.expect_record()
         return notes
+
+    def _extent(self, path: Path, ran: Sequence[Step]) -> Extent:
+        """A toolkit's file is for its steps, and a user's for those that the project names."""
+        catalogue, cases = self.session.catalogue, self.session.cases
+        names = self.settings.steps if self.settings.known else [ran[0].toolkit.name]
+        meant: list[Step] = []
+        with suppress(UsageError):  # a wrong name is no fault of a run that did not use it
+            meant = list(catalogue.steps_named(names)) if names else []
+        edge = [case for case in cases if is_edge(case) and not case.twin_of]
+        return Extent(
+            {
+                filed_name(step, path): {case.id for case in edge if applies(case, step)}
+                for step in [*meant, *ran]
+            },
+            [filed_name(step, path) for step in meant],
+        )
 
 
 @contextmanager

@@ -92,7 +92,7 @@ def _check(arguments: argparse.Namespace) -> None:
         raise UsageError(f"-n: {arguments.n!r} is no number of workers; give a whole number, or auto")
     if arguments.tx and arguments.n not in (None, "0", "1"):
         raise UsageError("-n and --tx both say where workers run; leave out -n, and write --tx 'N*SPEC'")
-    for name in ("record", "results", "html", "github", "against", "junitxml"):
+    for name in ("record", "prune", "results", "html", "github", "against", "junitxml"):
         if arguments.collect_only and getattr(arguments, name):
             raise UsageError(
                 f"--{name} needs results, and --collect-only runs nothing; leave one of them out"

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from oddclip.cases.case import Case, matches
+from oddclip.cases.case import EDITION, Case, matches
 from oddclip.judge.signature import SEPARATOR, place_of
 from oddclip.judge.verdict import Verdict
-from oddclip.known.failures import Failure, Scope
+from oddclip.known.editions import is_from_probe, is_judged_more_kindly, novelty
+from oddclip.known.failures import Baseline, Failure, Scope
 from oddclip.runner.result import Result
 
 # A message counts as reworded where more than this share of the words stay, fillers apart.
@@ -33,28 +35,91 @@ def shortfall(result: Result, case: Case) -> str | None:
     return result.objection
 
 
-def assess(result: Result, case: Case, failures: Sequence[Failure], scope: Scope) -> Result:
-    """Sets `known`, and `objection` where the test fails."""
-    result = replace(result, case=case.id, why=case.why, objection=shortfall(result, case))
+def assess(
+    result: Result, case: Case, baselines: Sequence[Baseline], scope: Scope, *, probes: bool = True
+) -> Result:
+    """Sets `known`, `recorded` and `grace`, and `objection` where the test fails.
+
+    `baselines` are of the result's step, the user's first. `probes` says whether the run had them.
+    """
+    recorded = next(filter(None, (each.verdict_of(case.id, scope) for each in baselines)), None)
+    result = replace(result, case=case.id, why=case.why, since=case.since, objection=shortfall(result, case))
+    result = replace(result, recorded=recorded)
     if case.report:
         result = replace(result, report=case.report.url)
         if result.verdict.is_defect and not case.twin_of:
             result = replace(result, cause=case.report.cause or None, way_out=case.report.way_out or None)
-    entries = [failure for failure in failures if case.id in failure.cases]
-    if not entries or result.verdict in (Verdict.ERROR, Verdict.SKIPPED):
+    if result.verdict in (Verdict.ERROR, Verdict.SKIPPED):
         return result
-    here = [entry for entry in entries if entry.scope == scope]
-    return _within_scope(result, here) if here else _outside_scope(result, entries)
+    entries = _entries(baselines, case.id, scope)
+    if not probes and any(entry.probe for entry in entries):
+        entries = [entry for entry in entries if not entry.probe]
+        result = _noted(result, "a known failure needs the probes, which did not run")
+    edition = _edition(baselines, case, scope, probes=is_from_probe(result))
+    if here := [entry for entry in entries if entry.scope == scope]:
+        result = _within_scope(result, here, edition)
+    elif entries:
+        result = _outside_scope(result, entries)
+    if (
+        recorded == Verdict.TRAINED
+        and is_refused(result)
+        and not (result.objection or result.known or case.expect)
+    ):
+        result = replace(
+            result,
+            objection=f"it trained when it was recorded, and is now {result.verdict}; "
+            "loosen the check, or accept the loss with --record",
+        )
+    why = novelty(result, edition, recorded) if result.objection else None
+    return with_grace(result, f"{why} since the baseline was recorded") if why else result
 
 
-def _within_scope(result: Result, entries: Sequence[Failure]) -> Result:
+def is_refused(result: Result) -> bool:
+    return result.verdict in (Verdict.REJECTED, Verdict.FILTERED)
+
+
+def is_edge(case: Case) -> bool:
+    """As opposed to a report's case, or a batch in a hand-written test."""
+    return case.report is None and case.source != Path()
+
+
+def with_grace(result: Result, why: str) -> Result:
+    """The result as an expected failure that no entry holds yet."""
+    return replace(result, known=True, objection=None, grace=why)
+
+
+def _entries(baselines: Sequence[Baseline], case: str, scope: Scope) -> list[Failure]:
+    """Those that list the case. A pass on record here outweighs other scopes, and the files below."""
+    entries: list[Failure] = []
+    for baseline in baselines:
+        entries += [each for each in baseline.failures if case in each.cases and each.scope.bears_on(scope)]
+        if baseline.has_pass(case, scope):
+            return [each for each in entries if each.scope == scope]
+    return entries
+
+
+def _edition(baselines: Sequence[Baseline], case: Case, scope: Scope, *, probes: bool) -> int:
+    """The oldest among the files, down to the first that has the case on record."""
+    edition, name = EDITION, case.twin_of or case.id  # a twin is never recorded, and goes with its case
+    for baseline in baselines:
+        own = baseline.edition_of(name, scope, is_edge=is_edge(case), probes=probes)
+        edition = min(edition, own)
+        if own > baseline.edition or baseline.verdict_of(name, scope):
+            break
+    return edition
+
+
+def _within_scope(result: Result, entries: Sequence[Failure], edition: int) -> Result:
     if result.objection is None:
         # An entry recorded under --strict, or for an expectation, says nothing about a run without it.
         if all(entry.intermittent or entry.verdict == result.verdict for entry in entries):
             return _noted(result, "a known failure did not show this time")
+        if all(is_judged_more_kindly(each.verdict, each.signature, result, edition) for each in entries):
+            return _noted(result, "a known failure passes since oddclip was upgraded; --prune removes it")
         return replace(
             result,
-            objection=f"the known failure is gone ({entries[0].signature}); update the record with --record",
+            objection=f"the known failure is gone ({entries[0].signature}); "
+            "remove it with --prune, or update the record with --record",
         )
     for entry in entries:
         if (entry.signature, entry.verdict) == (identity(result), result.verdict):

@@ -83,7 +83,8 @@ def xfail_if_known(result: Result) -> None:
     """Ends the current test as an expected failure, if the result's is known."""
     __tracebackhide__ = True
     if result.known:
-        pytest.xfail(sendable(f"{result.verdict}: {printable(result.cause or summary_of(result))}"))
+        grace = f" ({result.grace})" if result.grace else ""
+        pytest.xfail(sendable(f"{result.verdict}: {printable(result.cause or summary_of(result))}{grace}"))
 
 
 def sendable(text: str) -> str:
@@ -200,6 +201,8 @@ class SuitePlugin:
         if assessed:
             assessed = _agreeing_with(report, assessed)
             verdicts = [("verdict", each.result.verdict.value) for each in assessed]
+            for key in ("grace", "record_change"):
+                verdicts += [(key, told) for each in assessed if (told := getattr(each.result, key))]
             item.user_properties += verdicts
             report.user_properties += verdicts
             self._positions = self._positions or {each.nodeid: n for n, each in enumerate(item.session.items)}
@@ -263,7 +266,9 @@ class SuitePlugin:
             lines += [f"oddclip: {line}" for line in run.complaints]
         for line in map(sendable, lines):
             terminalreporter.line(
-                line, red=line.startswith(("FAILED", "ERROR")), yellow=line.startswith("KNOWN")
+                line,
+                red=line.startswith(("FAILED", "ERROR")),
+                yellow=line.startswith(("KNOWN", "UPGRADE", "ACCEPTED")),
             )
         for line in annotations(run.results) if self.suite.github else ():
             terminalreporter.line(_Command(sendable(line)))
@@ -342,7 +347,7 @@ def _agreeing_with(report: pytest.TestReport, assessed: list[Assessed]) -> list[
     *before, last = assessed
     if any(each.result.objection for each in assessed):
         return assessed
-    failed = replace(last.result, known=False, objection=f"its test failed: {report.nodeid}")
+    failed = replace(last.result, known=False, grace=None, objection=f"its test failed: {report.nodeid}")
     return [*before, replace(last, result=failed)]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.summary import Defect, group_failures, tally
+from oddclip.reports.summary import Defect, group_failures, record_changes, tally
 from oddclip.runner.explanation import explain, printable, summary_of
 from oddclip.runner.result import Result
 
@@ -54,6 +54,7 @@ def job_summary(results: Sequence[Result]) -> str:
         tally=tally(results),
         heads=["step", *verdicts, "new"],
         rows=[[step, *(count[name] for name in [*verdicts, "new"])] for step, count in counts.items()],
+        changes="\n".join(record_changes(results)),
         defects=map(_details, group_failures(results)),
     ).encode("utf-8", "backslashreplace")
     if len(whole) > MOST_SUMMARY_BYTES:
@@ -62,23 +63,27 @@ def job_summary(results: Sequence[Result]) -> str:
 
 
 def annotations(results: Sequence[Result]) -> list[str]:
-    """The commands that mark where each new defect was raised."""
+    """The commands that mark where each new defect was raised. One from an upgrade is only a warning."""
     workspace = Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
     lines = []
-    for defect in [defect for defect in group_failures(results) if not defect.known][:MOST_ANNOTATIONS]:
+    defects = group_failures(results)
+    new, graced = [each for each in defects if not each.known], [each for each in defects if each.grace]
+    for defect in new[:MOST_ANNOTATIONS] + graced[:MOST_ANNOTATIONS]:
         example = defect.example
         fields = _place(example, workspace) | {
             "title": f"{example.step}: {defect.which_cases} {example.verdict}"
         }
         properties = ",".join(f"{name}={_encoded(value, ':,')}" for name, value in fields.items())
-        lines.append(f"::error {properties}::{_encoded(explain(example, rerun=True))}")
+        level = "warning" if defect.grace else "error"
+        lines.append(f"::{level} {properties}::{_encoded(explain(example, rerun=True))}")
     return lines
 
 
-def _details(defect: Defect) -> tuple[bool, str, str]:
+def _details(defect: Defect) -> tuple[str, str, str]:
     example, steps = defect.example, ", ".join(defect.steps[:3])
     title = f"{steps}: {defect.which_cases} {example.verdict}: {summary_of(example)[:120]}"
-    return defect.known, title, f"{explain(example, rerun=True)}\n  cases    {', '.join(defect.cases[:40])}"
+    label = "upgrade" if defect.grace else "known" if defect.known else "NEW"
+    return label, title, f"{explain(example, rerun=True)}\n  cases    {', '.join(defect.cases[:40])}"
 
 
 def _encoded(words: str, special: str = "") -> str:

@@ -11,6 +11,8 @@ import msgspec
 
 from oddclip.errors import UsageError, located
 from oddclip.judge.verdict import Verdict
+from oddclip.known.assessment import with_grace
+from oddclip.known.editions import novelty
 from oddclip.reports.documents import FORMAT, as_document, read_object
 from oddclip.runner.result import Result
 from oddclip.runner.selection import Shard
@@ -45,6 +47,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     format: int = FORMAT
     kind: Literal["run"] = "run"
+    edition: int = 1  # of the cases and checks; files of the first have no such key
     shard: str | None = None
     cut_short: bool = False
     folder: str | None = None  # from which its steps are named
@@ -117,6 +120,7 @@ class EarlierRun:
     def __init__(self, path: Path) -> None:
         self.path = path
         run = Run.from_json(read_object(path), path)
+        self.edition = run.edition
         self.results = [each for each in run.results if each.verdict not in (Verdict.SKIPPED, Verdict.ERROR)]
         folders = [Path(run.folder)] if run.folder else []
         steps = {each.step for each in self.results}
@@ -129,8 +133,7 @@ class EarlierRun:
 
     def counterpart(self, result: Result, folder: Path) -> Result | None:
         """The nearest earlier result of the same case. `result` names its step from `folder`."""
-        step = self._steps.get(_absolute(result.step, folder), result.step)
-        candidates = self._by_case.get((step, result.case), [])
+        candidates = self._by_case.get((self._step_of(result, folder), result.case), [])
         if f"[{result.release}" in result.test_id:  # the case itself asks for this release
             candidates = [each for each in candidates if each.release == result.release]
         keys = ("test_id", "seed", "release", "options", "device", "runtime")
@@ -143,18 +146,42 @@ class EarlierRun:
     def judge(self, result: Result, folder: Path) -> Result:
         """Objects where a case no longer trains: too strict a guard passes the rule, and still costs data."""
         earlier = self.counterpart(result, folder)
+        if why := self._novelty(result, earlier, folder):
+            # A baseline that has the case on record knows better.
+            if result.objection and result.recorded is None:
+                return with_grace(result, f"{why} since the earlier run")
+            return result
         if earlier is None or earlier.verdict != Verdict.TRAINED:
             return result
         if result.verdict in (Verdict.TRAINED, Verdict.SKIPPED, Verdict.ERROR):
             return result
         return replace(
-            result, known=False, objection=f"it trained in the earlier run, and is now {result.verdict}"
+            result,
+            known=False,
+            grace=None,
+            objection=f"it trained in the earlier run, and is now {result.verdict}",
         )
 
     def is_upheld_by(self, results: Sequence[Result], folder: Path) -> bool:
-        """Whether everything that trained then has trained again."""
-        again = {id(self.counterpart(each, folder)) for each in results if each.verdict == Verdict.TRAINED}
+        """Whether everything that trained then has trained again, or fails only a newer check."""
+        pairs = ((each, self.counterpart(each, folder)) for each in results)
+        again = {
+            id(earlier)
+            for each, earlier in pairs
+            if each.verdict == Verdict.TRAINED
+            or (not each.objection and self._novelty(each, earlier, folder))
+        }
         return all(id(each) in again for each in self.results if each.verdict == Verdict.TRAINED)
+
+    def _step_of(self, result: Result, folder: Path) -> str:
+        return self._steps.get(_absolute(result.step, folder), result.step)
+
+    def _novelty(self, result: Result, earlier: Result | None, folder: Path) -> str | None:
+        """What the earlier run passed, or could not have had, may fail through an upgrade alone."""
+        if earlier:
+            return novelty(result, self.edition, earlier.verdict) if earlier.passed else None
+        is_added = result.since > self.edition and self._step_of(result, folder) in self._steps
+        return novelty(result, self.edition, None) if is_added else None
 
 
 def _absolute(step: str, folder: Path) -> str:
@@ -186,6 +213,7 @@ def merge_runs(runs: Mapping[Path, Run], *, partial: bool = False) -> Run:
                 )
     one = next(iter(runs.values()))
     return Run(
+        edition=min(run.edition for run in runs.values()),
         folder=one.folder,
         flags=one.flags if all(run.flags == one.flags for run in runs.values()) else [],
         error=next((f"{path}: {run.error}" for path, run in runs.items() if run.error), None),

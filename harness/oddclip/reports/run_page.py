@@ -21,7 +21,7 @@ from oddclip.clips.staging import stage_clips
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
 from oddclip.reports.pages import MARKS, render
-from oddclip.reports.summary import group_failures, tally
+from oddclip.reports.summary import group_failures, record_changes, tally
 from oddclip.runner.explanation import printable, summary_of
 from oddclip.runner.result import Result
 from oddclip.units import is_length
@@ -77,6 +77,7 @@ def run_page(results: Sequence[Result], earlier: Mapping[str, Result]) -> str:
         script="run.js",
         data=data,
         tally=tally(results),
+        record_changes="\n".join(record_changes(results)),
         changed=sum(bool(row["earlier"]) for row in rows) if earlier else None,
         verdicts=[verdict for verdict in Verdict if any(result.verdict == verdict for result in results)],
     )
@@ -104,6 +105,7 @@ def _shown(result: Result, stacks: _Pool) -> dict[str, Any]:
     versions = [f"{name} {version}" for name, version in result.versions.items()]
     return {key: getattr(result, key) for key in plain} | {
         "toolkit": result.step.partition("/")[0] if ":" not in result.step else result.step,
+        "grace": result.grace,
         "row": _row_name(result),
         "summary": summary_of(result)[:200],
         "rerun": result.rerun,

@@ -1,5 +1,6 @@
 """The end of a run, for a terminal: what was found, even when all is green."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +30,10 @@ class Defect:
         return self.results[0].known
 
     @property
+    def grace(self) -> str | None:
+        return self.results[0].grace
+
+    @property
     def steps(self) -> list[str]:
         return list(dict.fromkeys(result.step for result in self.results))
 
@@ -56,16 +61,20 @@ def _key(result: Result) -> object:
     # Without a traceback, a signature is shared by unrelated defects. Toolkit and cause tell them apart.
     apart = None if result.error_type else (result.step.partition("/")[0], result.cause)
     objection = result.objection if result.objection != result.reason else None
-    return result.known, result.verdict, what, apart, objection, result.report
+    return result.known, result.verdict, what, apart, objection, result.report, result.grace
 
 
 def tally(results: Sequence[Result]) -> str:
     """The counts, on one line."""
     counts = Counter(result.verdict for result in results)
     verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
-    known = sum(result.known for result in results)
+    graced = sum(bool(result.grace) for result in results)
+    known = sum(result.known for result in results) - graced
     failing = sum(result.objection is not None for result in results)
-    ending = f"; {counted(known, 'known failure')}, {failing} new" if known or failing else ""
+    upgrade = f" {graced} from the upgrade," if graced else ""
+    ending = (
+        f"; {counted(known, 'known failure')},{upgrade} {failing} new" if known or graced or failing else ""
+    )
     return f"{counted(len(results), 'result')}: {verdicts}{ending}" if results else "no case ran"
 
 
@@ -75,16 +84,48 @@ def summarize(results: Sequence[Result], *, verbose: bool = False) -> list[str]:
     brief = not verbose and sum(defect.known for defect in defects) > MOST_TOLD_IN_FULL
     lines: list[str] = []
     # New failures come last, where the eye lands.
-    for defect in sorted(defects, key=lambda defect: not defect.known):
-        lines += _briefly(defect) if brief and defect.known else [*_in_full(defect, verbose), ""]
+    for defect in sorted(defects, key=lambda defect: (not defect.known, bool(defect.grace))):
+        lines += (
+            _briefly(defect)
+            if brief and defect.known and not defect.grace
+            else [*_in_full(defect, verbose), ""]
+        )
     if brief:
         lines += ["-v tells each known failure in full.", ""]
-    lines += [*_twins(results), *_rates(results), *_remarks(results), tally(results)]
+    lines += [
+        *_twins(results),
+        *_rates(results),
+        *_remarks(results),
+        *record_changes(results),
+        tally(results),
+    ]
+    return [printable(line) for line in lines]
+
+
+def record_changes(results: Sequence[Result]) -> list[str]:
+    """Every case that --record newly accepted, or that was removed as fixed."""
+    groups: dict[tuple[str, ...], list[Result]] = defaultdict(list)
+    for result in results:
+        if result.record_change == "accepted":
+            was = f", was {result.recorded}" if result.recorded else ""
+            groups["ACCEPTED", result.step, f"{result.verdict}{was}", result.signature or ""].append(result)
+        elif result.record_change == "pruned":
+            groups["PRUNED", result.step, f"{result.verdict}, was {result.recorded}", ""].append(result)
+    lines = []
+    for (label, step, verdict, _), each in sorted(groups.items()):
+        group = Defect(tuple(each))
+        said = f": {summary_of(group.example)[:110]}" if label == "ACCEPTED" else ""
+        lines.append(f"{label} {step}  {group.which_cases}  {verdict}{said}")
+        if len(group.cases) > 1:
+            lines += [
+                f"  {line}" for line in textwrap.wrap(", ".join(group.cases), 108, break_on_hyphens=False)
+            ]
     return [printable(line) for line in lines]
 
 
 def _heading(defect: Defect) -> str:
     label = "KNOWN" if defect.known else "ERROR" if defect.example.verdict == Verdict.ERROR else "FAILED"
+    label = "UPGRADE" if defect.grace else label
     return f"{label} {listed(defect.steps, 3)}  {defect.which_cases}  {defect.example.verdict}"
 
 

@@ -74,6 +74,7 @@ def _rows(result: Result, traceback: bool) -> list[tuple[str, str]]:
     log = result.log.strip().splitlines()[-60 if traceback else -12 :] if traceback or silent else []
     rows = [
         ("problem", result.objection or "" if result.objection != result.reason else ""),
+        ("upgrade", f"{result.grace}; it fails no run until the next --record" if result.grace else ""),
         ("clips" if len(result.clips) > 1 else "clip", "\n".join(describe_batch(result.clips))),
         ("error" if result.error_type else "log", _opening(said)),
         ("raised" if result.error_type else "where", result.raised or ""),

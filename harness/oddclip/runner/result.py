@@ -68,6 +68,12 @@ class Result:
     advice: str | None = None  # what would make a message that fell short pass, with a sample line
     lock: str | None = None  # the locked release that was asked for, unless it is the step's default
 
+    # What the baseline makes of it.
+    since: int = 1  # the edition that added the case
+    recorded: str | None = None  # the case's verdict in the baseline
+    grace: str | None = None  # why it counts as `known` until the next --record
+    record_change: str | None = None  # "accepted" by --record, or "pruned" as fixed
+
     @property
     def passed(self) -> bool:
         return self.verdict.passes and self.objection is None

@@ -200,7 +200,8 @@ OUTPUT_FLAGS = (
     Flag("against", "RESULTS", "fail where a case that trained in these results no longer does"),
 )
 RUN_FLAGS = (
-    Flag("record", None, "merge what ran into the known failures"),
+    Flag("record", None, "merge what ran into the known failures, and list what that accepts"),
+    Flag("prune", None, "remove what was fixed from the known failures, and add nothing"),
     Flag("shard", "I/N", "run only this part of the cases, for a CI matrix"),
     Flag("repeat", "N", "run each case N times, with another seed each time"),
     *OUTPUT_FLAGS,

@@ -48,6 +48,7 @@ function traceback(errors) {
 function facts(result, ...more) {
   const rows = [
     ["problem", result.objection !== result.reason && result.objection],
+    ["upgrade", result.grace],
     ["changed", result.earlier && `it was ${result.earlier}`],
     ["message", result.summary !== result.reason && make("code", {}, result.summary)],
     ["why", result.reason],
@@ -71,7 +72,7 @@ function inspect(result) {
   const dialog = byId("detail");
   dialog.replaceChildren(
     make("form", { method: "dialog" }, make("button", { class: "plain" }, "Close")),
-    make("h2", {}, badge(result.verdict), ` ${result.verdict}${result.known ? " (known)" : ""}: ${result.column}`),
+    make("h2", {}, badge(result.verdict), ` ${result.verdict}${result.grace ? " (upgrade)" : result.known ? " (known)" : ""}: ${result.column}`),
     facts(result));
   dialog.showModal();
 }
@@ -102,7 +103,7 @@ function group(members) {
   const example = members.find((result) => result.example) ?? members[0];
   const steps = distinct(members.map((result) => result.column));
   const details = make("details", {}, make("summary", {}, badge(example.verdict),
-    make("b", {}, ` ${example.known ? "known" : "NEW"} `), example.summary, " ",
+    make("b", {}, ` ${example.grace ? "upgrade" : example.known ? "known" : "NEW"} `), example.summary, " ",
     make("span", { class: "faint" }, `${members.length} × in ${steps.join(", ")}`)));
   details.addEventListener("toggle", () => details.append(facts(example,
     ["signature", example.signature && make("code", {}, example.signature)],
@@ -125,7 +126,8 @@ function draw() {
   fill("matrix", matrix(visible.filter((result) => !result.report)));
   fill("reports", visible.filter((result) => result.report).map((result) =>
     row([cell(result), ` ${result.verdict}`], result.row, result.column, result.why)));
-  fill("known", groups.filter(([first]) => first.known).map(group));
+  fill("upgrade", groups.filter(([first]) => first.grace).map(group));
+  fill("known", groups.filter(([first]) => first.known && !first.grace).map(group));
   byId("count").textContent = `${visible.length} of ${results.length} results`;
 }
 

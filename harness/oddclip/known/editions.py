@@ -1,0 +1,103 @@
+"""What each edition of the cases and checks added, so that an upgrade alone turns no run red."""
+
+import re
+from typing import NamedTuple
+
+from oddclip.judge.verdict import Reason, Verdict
+from oddclip.runner.result import Result
+
+
+class Check(NamedTuple):
+    since: int
+    is_probe: bool = False
+
+
+# Every reason code that edition 1 did not have.
+NEWER_REASONS = {
+    "transcript_unused": Check(2, is_probe=True),
+    "transcript_cut": Check(2, is_probe=True),
+    "audio_unused": Check(2, is_probe=True),
+    "audio_cut": Check(2, is_probe=True),
+    "rate_ignored": Check(2, is_probe=True),
+    "loss_zeroed": Check(2),
+    "bad_buffers": Check(2),
+    "optimizer_skipped": Check(2),
+    "helper_died": Check(2),
+    "ranks_out_of_step": Check(2),
+}
+# Bundled steps whose verdicts changed because they were rewritten, and the edition that did it.
+REVISED_STEPS: dict[str, int] = {}
+
+_LOUD = (Verdict.CRASHED, Verdict.NONFINITE, Verdict.HUNG, Verdict.OOM)
+
+# Edition 1 kept no passes, so only the words that it asked for tell what it may have passed. They are frozen.
+_CLIP = r"\bclip\d{3,}|\w\.(?:wav|flac|mp3|ogg|opus)\b"
+_SUBJECT = re.compile(
+    r"(?i)\b(?:audio|utterance|utt|file|duration|frame|sample|sampl(?:e|ing) ?(?:rate|frequency)|channel"
+    r"|transcript(?:ion)?|label|clip|recording|waveform|wav|wave ?data|speech|segment|pcm|mono|stereo|seconds"
+    rf"|signal|text)s?\b|{_CLIP}"
+)
+_FAULT = re.compile(
+    r"(?i)\b(?:too|minimum|maximum|at least|at most|exceed\w*|needs?|require[sd]?|expect\w*|make sure|ensure"
+    r"|only|empty|must|should|ha(?:s|ve) to|than|not|no|zeros?|cannot|do(?:es)?n't|invalid|malformed"
+    r"|un(?:recogni[sz]ed|supported|implemented|allowed|readable|known)|truncated|damaged|mismatch\w*"
+    r"|corrupt\w*|differ\w*|inconsistent|missing|insufficient|silent|non-?finite|but|nan|inf|limit|range)\b"
+)
+_LEAVING = re.compile(
+    r"(?im)^(?=.*\b(?:skip|filter|drop|discard|ignor|remov|exclud|omit|le(?:ft|aving) out|reject))"
+    r"(?=.*\b(?:clip|file|utterance|utt|sample|example|audio|cut|recording|segment|item|wav|waveform|entry"
+    rf"|entrie|row|instance|sentence|sequence|speech|kept)s?\b)|{_CLIP}"
+)
+
+
+def is_from_probe(result: Result) -> bool:
+    return result.reason_code in NEWER_REASONS and NEWER_REASONS[result.reason_code].is_probe
+
+
+def novelty(result: Result, edition: int, was: str | None) -> str | None:
+    """What oddclip has gained since `edition` that accounts for the result, if anything does.
+
+    `was` is the case's verdict on record, if it has one.
+    """
+    if result.verdict in (Verdict.ERROR, Verdict.SKIPPED) or edition < first_edition(result):
+        return None
+    if result.since > edition and was is None:
+        return "the case is new"
+    if REVISED_STEPS.get(result.step, 1) > edition:
+        return "the bundled step was revised"
+    if NEWER_REASONS.get(result.reason_code, Check(1)).since > edition:
+        # A loud failure is judged first, so only a change in the step can have made it a silent one.
+        return None if was in _LOUD and result.verdict not in _LOUD else "the check is new"
+    if edition == 1 and was in (None, Verdict.REJECTED, Verdict.FILTERED) and _passed_on_its_words(result):
+        return "messages are judged more strictly"
+    return None
+
+
+def first_edition(result: Result) -> int:
+    """An older record cannot be of such a run, and so excuses nothing in it."""
+    return 1
+
+
+def is_judged_more_kindly(verdict: str, signature: str, result: Result, edition: int) -> bool:
+    """Whether a failure recorded in `edition` may pass now with the step unchanged."""
+    if REVISED_STEPS.get(result.step, 1) > edition:
+        return True
+    same_error = (verdict, signature, result.verdict) == (Verdict.CRASHED, result.signature, Verdict.REJECTED)
+    return edition == 1 and (same_error or (verdict, result.verdict) == (Verdict.DROPPED, Verdict.FILTERED))
+
+
+def _passed_on_its_words(result: Result) -> bool:
+    if result.reason_code in (Reason.CLIPS_LEFT_OUT, Reason.NO_UPDATE):
+        return bool(_LEAVING.search(result.log))
+    if result.reason_code not in (Reason.UNCLEAR_ERROR, Reason.ACCIDENTAL_ERROR):
+        return False
+    # An accident passed only where the toolkit raised an error of its own from it.
+    is_accident = result.reason_code == Reason.ACCIDENTAL_ERROR
+    for depth, error in enumerate(result.errors[:-1] if is_accident else result.errors, 1):
+        words = error["message"]
+        for cause in result.errors[depth:]:
+            words = words.replace(cause["message"].strip() or "\0", " ")
+        is_own = not error["frames"] or error["frames"][-1]["toolkit"]
+        if is_own and (result.names_clip or _SUBJECT.search(words)) and _FAULT.search(words):
+            return True
+    return False
