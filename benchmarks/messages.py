@@ -2,8 +2,10 @@
 
     python benchmarks/messages.py [--wrong PART]
 
-The set is tests/judge/messages.jsonl. Its labels are a model's. A guard should pass, and a decoy should not.
+The set is tests/judge/messages.jsonl. It is model-labelled: a guard should pass, and a decoy should not.
 Each row is raised on purpose, or logged while its clip is left out, in a batch with one healthy clip.
+`origin` credits the file that a message is from, or is "own" for a model-written one.
+Once a rule is changed to fit a row of the part "untuned", that part is "tuning", and a new one is needed.
 """
 
 import argparse
@@ -65,9 +67,9 @@ def main() -> None:
     total: Counter[tuple[str, str, str]] = Counter()
     for row in read_rows():
         label, correct = "guards" if row["passes"] else "decoys", passes(row) == row["passes"]
-        for source in ("all", "own" if row["origin"] == "own" else "real"):
-            total[row["part"], label, source] += 1
-            right[row["part"], label, source] += correct
+        key = row["part"], label, "own" if row["origin"] == "own" else "real"
+        total[key] += 1
+        right[key] += correct
         if not correct and row["part"] == listed:
             print(f"wrong among {label}: {row['kind']}, {row['clip']}: {row['text']}")
     for key in sorted(total):

@@ -9,6 +9,7 @@ HEALTHY = """\
 [I 05:30:00] batch: clip001 clip002 clip003 clip004
 [I 05:30:00] 0 files were filtered totalling 0.00 hours
 Skipping the sanity check on samples
+WARNING:root:0 files were filtered out
 """
 CLIPS = [StagedClip(f"clip00{n}", f"clip00{n}.wav", "a b", "one", 32000, 16000, 1) for n in range(1, 5)]
 
@@ -32,6 +33,13 @@ CLIPS = [StagedClip(f"clip00{n}", f"clip00{n}.wav", "a b", "one", 32000, 16000, 
         ("no files were skipped", None),
         ("skipping the checkpoint", None),
         ("reading clip0011", None),
+        ("WARNING:root:1 files were filtered out", False),
+        ("WARNING:root:0 files were filtered out", None),
+        ("Removing temporary files", None),
+        ("finished with clip001", None),
+        ("[Suppressed LoadingError] the lengths diverged in clip001", True),
+        ("No normalization statistics for clip001, producing no output", True),
+        ("已过滤 1 条过短的音频", False),
     ],
 )
 def test_only_a_new_line_about_lost_clips_counts(line, expected):

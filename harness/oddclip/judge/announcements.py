@@ -27,6 +27,8 @@ _TALLY = re.compile(
     r"| ?/ ?)(?:the )?(?P<b>\d+)|\b(?P<c>\d+)(?: (?:out )?of | ?/ ?)(?P<d>\d+)(?: \w+){0,2} (?:kept|passed"
     r"|remain\w*|usable|survived?|retained)\b|\bfrom (?P<f>\d+)(?: \w+)? to (?P<e>\d+)\b"
 )
+_NONE = re.compile(r"(?i)(?<![\w.])(?:0|no|none)(?![\w.])")
+_SWALLOWED = re.compile(r"(?i)\b(?:suppressed|caught|swallowed) \w*(?:error|exception)\b")
 _KEPT = re.compile(r"(?i)\b(?:kept|total|used|loaded)\b")
 # Work that can be skipped, and things that can be removed, while the clip trains.
 _OTHER_THINGS = re.compile(
@@ -39,6 +41,8 @@ _NOT_MADE = re.compile(
     r"|comput|extract|align|process|us)|\bnot producing\b|\bno (?:\w+ )?(?:features|alignment|targets?)\b"
 )
 _PARTS = re.compile(r"(?i)\b(?:characters?|tokens?|symbols?|letters?|words?|labels?|transcripts?|text)\b")
+_MISFIT = re.compile(r"(?i)\b(?:is|are|was|were) too (?:short|long)\b")
+_SIGNS_OF_LOSS = (vocabulary.LEAVING, vocabulary.CUTTING, _TALLY, _MISFIT)
 
 
 class Announcement(NamedTuple):
@@ -88,21 +92,22 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
     named = [clip.id for clip in clues.named_in(line)]
     if named and left_out is not None and not any(each in left_out for each in named):
         return 0
-    if not named and not any(
-        words.search(message) for words in (vocabulary.LEAVING, vocabulary.CUTTING, _TALLY)
-    ):
+    if not named and not any(words.search(message) for words in _SIGNS_OF_LOSS):
         return 0
     reading = Reading.of(message, clues, left_out)
     leaving = _clauses_that_leave(reading.prose)
     if named:
-        return 3 if leaving else 2 if _blames(reading) else 0
+        return 3 if leaving else 2 if _blames(reading) or _SWALLOWED.search(message) else 0
     if in_part and (leaving or _cuts(reading)) and (reading.has_subject or reading.has(_PARTS)):
         return int(_counts_a_loss(message) is not False)
     if _tallies_fewer(reading.prose):
         return 1
+    if not leaving and reading.has(_MISFIT) and not reading.has(vocabulary.PROGRESS):
+        return int(reading.has_subject and not reading.has(vocabulary.SETUP) and not reading.has(_NONE))
     if not leaving or _counts_a_loss(message) is False:
         return 0
-    if reading.has_subject and (reading.has(vocabulary.FAULT) or reading.quote == Quote.OWN):
+    blamed = reading.has_subject and (reading.has(vocabulary.FAULT) or reading.quote == Quote.OWN)
+    if blamed or (reading.has(vocabulary.MEASURE) and reading.states_fault):
         return int(not reading.has(vocabulary.SETUP))
     return int(any(_leaves_clips(clause, reading) for clause in leaving))
 
@@ -115,7 +120,9 @@ def _clauses_that_leave(prose: str) -> list[str]:
         if not verb or _NEGATION.search(clause[: verb.start()]):
             continue
         # What follows a colon or "because" is the reason, which may speak of anything.
-        after = re.split(r"(?i):|：|\b(?:because|since|as|due|from the)\b", clause[verb.end() :])[0]
+        after = re.split(r"(?i):|：|\b(?:because|since|as|due|that|which|from the)\b", clause[verb.end() :])[
+            0
+        ]
         about = f"{clause[: verb.start()].rpartition(':')[2]} {after}"
         if not (_OTHER_THINGS.search(about) or vocabulary.SETUP.search(about)):
             clauses.append(clause)

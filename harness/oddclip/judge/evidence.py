@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 from oddclip.clips.clip import StagedClip
 from oddclip.judge.normalize import AUDIO_SUFFIXES, without_paths
+from oddclip.units import counted
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _LONGEST_LINE = 2000
@@ -124,7 +125,7 @@ class Clues:
                 clip.sample_rate != healthy.sample_rate,
                 f"has a sample rate of {clip.sample_rate} Hz; expected {healthy.sample_rate}",
             ),
-            (seconds < 1, f"is too short: {clip.samples} samples ({seconds:.3g} s)"),
+            (seconds < 1, f"is too short: {counted(clip.samples, 'sample')}"),
             (not clip.text.strip() and bool(healthy.text), "has an empty transcript"),
             (
                 len(clip.text) > 25 * seconds,

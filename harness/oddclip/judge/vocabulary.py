@@ -15,7 +15,8 @@ def _words(english: str, others: str = "(?!)") -> re.Pattern[str]:
 SUBJECT = _words(
     r"audios?|utterances?|utts?|files?|durations?|frames?|samples?|sampl(?:e|ing) ?(?:rates?|frequency)"
     r"|(?:multi)?channels?|transcripts?|transcriptions?|labels?|clips?|recordings?|waveforms?|wavs?"
-    r"|wave ?data|speech|segments?|pcm|mono|stereo|seconds|(?:input|the) signal|text|\d*k?hz",
+    r"|wave ?data|speech|segments?|pcm|mono|stereo|seconds|(?:input|the) signal|input sequence|sentences?"
+    r"|text|\d*k?hz",
     r"音频|音頻|语音|語音|录音|采样|採樣|声道|时长|文本|转写|标注|波形|样本|音声|サンプリング|チャンネル|書き起こし|発話|오디오|음성|샘플|채널|전사"
     r"|\b(?:audio(?:datei|signal)|aufnahme|abtastrate|kanäle|transkript|enregistrement|échantillon|durée"
     r"|canaux|grabación|muestre?[ao]|duración|canales|transcripción|áudio|amostra|duração|canais|transcrição"
@@ -28,19 +29,20 @@ FAULT = _words(
     r"too (?:short|long|brief|few|many|small|large|big|quiet|loud|low|high|fast|slow)|over-?long|overly \w+"
     r"|exceed(?:s|ed|ing)?|empty|blank|(?:shorter|longer|fewer|less|more|greater|larger|smaller|faster) than"
     r"|(?:more|fewer) (?:\S+ ){1,3}than|(?:not|\w+n't) (?:\w+ )?enough|insufficient|(?:not |un)recogni[sz]ed"
-    r"|unreadable|unusable|undecodable|untranscribed|malformed|corrupt(?:ed)?|damaged|broken|truncated"
-    r"|clipped|mismatch(?:ed|es)?|(?:does|do|did|will|wo|can)(?: ?not|n't|'t) (?:match|fit|fill"
-    r"|(?:be )?align\w*)|(?:cannot|can't|could ?n[o']t|unable to|failed to) (?:be )?(?:decoded?|align(?:ed)?"
-    r"|tokeni[sz]ed?)|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite"
-    r"|non-?finite|nans?|infs?|infinite|nothing (?:to|in)|(?:has|have|holds?|contains?|with|yields?"
-    r"|produces?) (?:no|zero|0|only|just)(?! attribute)|lacks?"
-    r"|no (?:audio|samples(?! left)|frames|speech|text|transcript\w*|labels|\W*\w+\W* chunk)"
-    r"|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)|is (?:stereo|multi-?channel)"
-    r"|(?:re-?sample|downmix)|(?:below|above|over|under|outside|beyond"
-    r"|past) (?:(?:the|our|its|\w+'s) )?(?:\d[\d.]* ?\w*|(?:\w+ )?(?:limit|range|floor|cap|threshold"
-    r"|vocab\w*|alphabet))|out of (?:range|bounds)|out[- ]of[- ]vocab\w*|oov"
-    r"|not in (?:the )?(?:\w+ )?(?:vocab\w*|alphabet|lexicon)|unknown (?:char\w*|tokens?|symbols?|letters?"
-    r"|words?)|wrong (?:\w+ ){0,2}(?:rate|length|format|channels)",
+    r"|unreadable|unusable|infeasible|ha(?:s|ve) (?:multiple|several) channels|undecodable|untranscribed"
+    r"|malformed|corrupt(?:ed)?|damaged|broken|truncated|clipped|mismatch(?:ed|es)?"
+    r"|(?:does|do|did|will|wo|can)(?: ?not|n't|'t) (?:match|fit|fill|(?:be )?align\w*)"
+    r"|(?:cannot|can't|could ?n[o']t|unable to|failed to) (?:be )?(?:decoded?|align(?:ed)?|tokeni[sz]ed?)"
+    r"|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite|non-?finite|nans?"
+    r"|infs?|infinite|nothing (?:to|in)|(?:has|have|holds?|contains?|with|yields?|produces?) (?:no|zero|0"
+    r"|only|just)(?! attribute)|lacks?|no (?:audio(?! files)|samples(?! left)|frames|speech|text"
+    r"|transcript\w*|labels|\W*\w+\W* chunk)|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)"
+    r"|(?:is|to be) (?:stereo|multi-?channel)|non-positive|(?:re-?sample|downmix)"
+    r"|(?:below|above|over|under|outside|beyond|past) (?:(?:the|our|its|\w+'s) )?(?:\d[\d.]* ?\w*"
+    r"|(?:\w+ )?(?:limit|range|floor|cap|threshold|vocab\w*|alphabet))|out of (?:range|bounds)"
+    r"|out[- ]of[- ]vocab\w*|oov|not in (?:the )?(?:\w+ )?(?:vocab\w*|alphabet|lexicon)"
+    r"|unknown (?:char\w*|tokens?|symbols?|letters?|words?)|wrong (?:\w+ ){0,2}(?:rate|length|format"
+    r"|channels)",
     r"\d ?[a-z]{0,7} ?(?:[<>]=?|!=|[≠≤≥]) ?(?:\w+=)?\d"
     r"|[太过過][短长長少多]|为空|為空|是空|空的|超[过過出]|不足|[小大少短长低高]于|损坏|損壞|静音|不是单声道|无法解码|未知字符"
     r"|[短長]すぎ|空です|超え|未満|破損|너무 (?:짧|길|깁)|비어|초과|손상"
@@ -56,14 +58,30 @@ MEASURE = _words(
     r"[太过過][短长長]|采样率|时长|声道|[短長]すぎ",
 )
 
+# What can be demanded of a clip, as opposed to the code that handles clips.
+PROPERTY = _words(
+    r"\d*k?hz|long|seconds|transcript\w*|wave ?data|riff|headers?|mono(?:phonic)?|stereo|multichannel"
+    r"|(?:\d+|single|one|two|multi|many|of)[- ]channels?|pcm|bits?|formats?|encoding|finite|amplitude"
+    r"|(?:\d+|one) (?:samples?|frames?|tokens?|characters?|labels?|m?s)"
+    r"|(?:invalid|bad|valid|unsupported|missing) (?:audio|wav\w*|clip|utterance|recording|file|char\w+|text)"
+    r"|(?:audio|wav\w*|clip|utterance|recording|file|text) (?:is )?(?:invalid|missing|not (?:found|valid))"
+)
+
+# These are settings too, so a demand on one must also give a value or a verdict.
+QUANTITY = _words(r"sampl(?:e|ing)[ _]?(?:rates?|frequenc\w+)|durations?|lengths?")
+VALUE = _words(
+    r"\d\S*|one|zero|positive|same|equal|match|differ(?:s|ent)?|inconsistent|enough|minimum|maximum|limit"
+    r"|invalid|wrong|incorrect|unexpected|(?:un|not )supported"
+)
+
 # A demand, or a complaint that fits a setting as well as it fits data.
 DEMAND = _words(
     r"minimum|maximum|limit(?:ed)?|at (?:least|most)|or (?:less|more|shorter|longer)|needs?|requires?"
     r"|required|expect(?:s|ed|ing)?|unexpected|wants?|make sure|ensure|only|must|should (?:be|have|not)"
     r"|ha(?:s|ve) to|(?:not (?:currently |yet )?|un)(?:supported|implemented|allowed|accepted|readable"
     r"|known)|invalid|bad|wrong|incorrect|(?:does|do)(?: not|n't) (?:exist|support|accept|handle|allow)"
-    r"|can(?:not|'t) be used|differs?|different|inconsistent|missing|not found|not (?:an? )?valid"
-    r"|but (?:\S+ ){0,3}(?:got|was passed)|instead of",
+    r"|can(?:not|'t) be used|differs?|different|inconsistent|missing|not (?:found|exists?)|not (?:an? )?valid"
+    r"|but (?:\S+ ){0,3}(?:got|was passed)|instead of|not (?:all|the same|equal)",
     r"必须|必須|应为|应该|需要|至少|最[多少]|不支持|[仅只]支持|无效|無效|不匹配|不一致|不正确|缺[少失]"
     r"|期望|必要|対応していません|サポートされ|無効|不正|지원|필요|이어야|여야"
     r"|잘못된|유효하지"
@@ -84,9 +102,9 @@ SETUP = _words(
     r"install(?:ed)?|import(?:ed)?|config\w*|checkpoints?|cache[ds]?|back ?ends?|librar(?:y|ies)|packages?"
     r"|modules?|ffmpeg|director(?:y|ies)|folders?|connection|network|download\w*|permissions?|disk|device"
     r"|licen[cs]e|initiali[sz]ed|deprecated|arguments?|parameters?|keys?"
-    r"|be (?:provided|set|passed|specified)|provide|specify|call|instance|subclass|(?<!file )types?|lists?"
-    r"|dict|adapters?|saving|save|generation|classification|temporary|temp|tmp|plots?|tensorboard|wandb"
-    r"|learning rate|optimi[sz]er|scheduler|weights|batch size|torch|checksum",
+    r"|be (?:provided|set|passed|specified)|provide|specify|call|instance|subclass|(?<!file )d?types?|lists?"
+    r"|dict|adapters?|saving|save|(?<!feature )generation|classification|temporary|temp|tmp|plots?"
+    r"|tensorboard|wandb|learning rate|optimi[sz]er|scheduler|weights|batch size|torch|checksum",
     r"配置|模型|检查点|缓存|临时|安装|設定|モデル|一時|설정|모델|임시|\b(?:konfig|temporä|temporai|temporal|конфиг|временн|модел)",
 )
 
@@ -103,7 +121,7 @@ LEAVING = _words(
     r"|ignor(?:e|ed|ing)|remov(?:e|ed|ing)|exclud(?:e|ed|ing)|omit(?:ted|ting)?|le(?:ft|aving) out"
     r"|reject(?:ed|ing)|prun(?:ed|ing)|thr(?:ew|own|owing) (?:away|out)|pass(?:ed|ing) over"
     r"|set(?:ting)? aside|refus(?:ed|ing)|(?:not|won't) (?:be )?(?:us(?:e|ed|ing)|train(?:ed|ing)?"
-    r"|includ(?:ed|ing)|keeping|kept)",
+    r"|includ(?:ed|ing)|keeping|kept|contribut\w+)|producing no output",
     r"跳过|跳過|过滤|過濾|丢弃|丟棄|忽略|剔除|排除|移除|删除|舍弃|スキップ|除外|破棄|無視|건너|제외|무시"
     r"|\b(?:überspr[iu]ng|verw[oe]rf|ignorier|entfern|ausgeschlossen|aussortiert|ignor[éa]|écart[ée]"
     r"|exclu[ei]?\b|supprim|descart|omiti|omitie|elimina|scartat|saltat|пропус[кт]|пропущ|отбро[сш]"
@@ -119,8 +137,8 @@ CUTTING = _words(
 
 # What a log counts when it counts clips.
 CLIPS = _words(
-    r"(?:clip|file|utterance|utt|sample|example|audio|cut|recording|segment|item|wav|waveform|entry|entrie"
-    r"|row|line|instance|sentence|sequence)s?",
+    r"(?:clip|track|file|utterance|utt|sample|example|audio|cut|recording|segment|item|wav|waveform|entry"
+    r"|entrie|row|line|instance|sentence|sequence)s?",
     r"音频|音頻|语音|样本|樣本|文件|条|音声|ファイル|発話|件|오디오|음성|샘플|파일|\b(?:aufnahme|datei|enregistrement|fichier|grabaci"
     r"|archivo|muestra|áudio|arquivo|amostra|запис|файл|аудио)",
 )

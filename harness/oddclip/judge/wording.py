@@ -17,6 +17,8 @@ _NOT_FINITE = re.compile(r"(?i)\b(?:nans?|infs?|infinite|not finite|non-?finite)
 _FORESEEN = re.compile(r"(?i)\b(?:would|will|avoid|prevent|otherwise)\b")
 _DIMENSIONS = re.compile(r"(?i)\bdimension(?:s|al)?\b")
 _CHANNELS = re.compile(r"(?i)\b(?:channels?|mono|stereo)\b")
+_OF_CLIPS = re.compile(r"(?i)\b(?:mono|stereo|single.channel|(?:audio|clip|utterance) (?:length|duration))\b")
+_MODEL_PARTS = re.compile(r"(?i)\b(?:layers|blocks|heads|codebooks?)\b")
 _LABEL = re.compile(r"(?i)^\W*(?:error|fatal)\W*:")
 _SENTENCE_END = re.compile(r"[.!?] |[。；]")
 _IDENTIFIER = re.compile(
@@ -29,6 +31,8 @@ _IDIOM = re.compile(
     r"|vocab\w*) files?|\bfile ?lists?|\b(?:audio|text) (?:tokens?|encoder|decoder|tokenizer)"
     r"|\bframe (?:shifts?|stacking)|\bfile a\b|\b(?:in|out|input|output|hidden)[- ]channels"
     r"|\bchannels? (?:dimension|axis)|\bchannels (?:must|ha\w+ to) be divisible"
+    r"|\bnumber of (?!(?:audio )?(?:channels|samples|frames))(?:\w+ ){1,3}and\b.*"  # two lists that differ
+    r"|\bsample (?:size|index)|(?<!\w)'\w+'(?=,| or )|(?<=or )'\w+'"  # the choices of an option
     r"|[(\[](?:\.\.\.|batch), [\w, ]{1,60}[)\]]"  # the names of a tensor's axes
 )
 # A back end's complaint stays the back end's when a toolkit passes it on without its cause.
@@ -62,7 +66,7 @@ class Reading:
     def of(cls, message: str, clues: Clues, among: Collection[str] | None = None) -> "Reading":
         """Only the measures of the clips that it names count, or else those of the ids `among`."""
         message = _QUOTED_BACK_END.sub(" ", message)
-        plain = re.sub(r"`(audio|waveform|transcript)`(?= is )", r"\1", clues.prose(message))
+        plain = re.sub(r"`(audio|waveform|transcript)`(?= (?:is|has|must) )", r"\1", clues.prose(message))
         prose = _IDIOM.sub(" ", _IDENTIFIER.sub(" ", plain))
         named = clues.names_clip(message) or bool(AUDIO_FILE.search(message))
         return cls(" ".join(_LABEL.sub("", prose).split()), named, clues.quote_in(message, among))
@@ -80,15 +84,26 @@ class Reading:
         """In words. The sentence that does so is not about a setting, unless it also quotes the clip."""
         for sentence in _SENTENCE_END.split(self.prose):
             fault = vocabulary.FAULT.search(sentence)
-            if not (fault or vocabulary.DEMAND.search(sentence)):
+            if not (fault or self._demands_of_clip(sentence)):
                 continue
-            setup = vocabulary.SETUP.search(sentence)
+            setup = vocabulary.SETUP.search(sentence) or _MODEL_PARTS.search(sentence)
             if not setup or self.quote == Quote.OWN or vocabulary.MEASURE.search(sentence):
                 return True
             subject = vocabulary.SUBJECT.search(sentence)
             if fault and (fault.end() <= setup.start() or (subject and subject.end() + 12 < setup.start())):
                 return True
         return False
+
+    def _demands_of_clip(self, sentence: str) -> bool:
+        """Code demands things of its callers too, so "must" or "expected" needs a tie to the clip."""
+        if not vocabulary.DEMAND.search(sentence):
+            return False
+        quotes = self.quote >= (Quote.OWN if self.has(vocabulary.TENSORS) else Quote.SHARED)
+        if self.named or quotes or vocabulary.is_foreign(self.prose):
+            return True
+        if vocabulary.SETUP.search(sentence) or (self.has(vocabulary.TENSORS) and not self.has(_OF_CLIPS)):
+            return False
+        return self.has(vocabulary.PROPERTY) or (self.has(vocabulary.QUANTITY) and self.has(vocabulary.VALUE))
 
     @property
     def shows_fault(self) -> bool:
@@ -113,7 +128,7 @@ def why_unclear(message: str, clues: Clues = _NO_CLUES) -> str | None:
     whole = clues.prose(message)
     if _BUG_REPORT.search(whole) or "/issues" in message:
         return "its message asks for a bug report"
-    if _QUOTED_SLIP.search(message):
+    if _QUOTED_SLIP.search(message.partition("\n")[0]):
         return "its message passes on a programming error"
     reading = Reading.of(message, clues)
     if _LOSS.search(whole) and not _only_foresees_the_loss(reading):

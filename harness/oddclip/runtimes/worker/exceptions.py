@@ -41,9 +41,10 @@ def _cause(error):
     if type(error).__name__.endswith("ExceptionGroup") and getattr(error, "exceptions", None):
         return error.exceptions[0]
     cause = getattr(error, "__cause__", None)
-    if cause is None and not getattr(error, "__suppress_context__", False):
-        return getattr(error, "__context__", None)
-    return cause
+    context = getattr(error, "__context__", None)
+    # `from None` in a catch-all would hide a slip of the pen.
+    hidden = getattr(error, "__suppress_context__", False) and not isinstance(context, NameError)
+    return context if cause is None and not hidden else cause
 
 
 def _describe(error, traceback):
