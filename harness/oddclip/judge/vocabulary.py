@@ -15,8 +15,8 @@ def _words(english: str, others: str = "(?!)") -> re.Pattern[str]:
 SUBJECT = _words(
     r"audios?|utterances?|utts?|files?|durations?|frames?|samples?|sampl(?:e|ing) ?(?:rates?|frequency)"
     r"|(?:multi)?channels?|transcripts?|transcriptions?|labels?|clips?|recordings?|waveforms?|wavs?"
-    r"|wave ?data|speech|segments?|pcm|mono|stereo|seconds|(?:input|the) signal|input sequence|sentences?"
-    r"|text|\d*k?hz",
+    r"|wave ?data|speech|segments?|pcm|mono|stereo|seconds|(?:input|the) signal|input sequence|waves?"
+    r"|spectrograms?|sentences?|text|\d*k?hz",
     r"音频|音頻|语音|語音|录音|采样|採樣|声道|时长|文本|转写|标注|波形|样本|音声|サンプリング|チャンネル|書き起こし|発話|오디오|음성|샘플|채널|전사"
     r"|\b(?:audio(?:datei|signal)|aufnahme|abtastrate|kanäle|transkript|enregistrement|échantillon|durée"
     r"|canaux|grabación|muestre?[ao]|duración|canales|transcripción|áudio|amostra|duração|canais|transcrição"
@@ -33,16 +33,16 @@ FAULT = _words(
     r"|malformed|corrupt(?:ed)?|damaged|broken|truncated|clipped|mismatch(?:ed|es)?"
     r"|(?:does|do|did|will|wo|can)(?: ?not|n't|'t) (?:match|fit|fill|(?:be )?align\w*)"
     r"|(?:cannot|can't|could ?n[o']t|unable to|failed to) (?:be )?(?:decoded?|align(?:ed)?|tokeni[sz]ed?)"
-    r"|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite|non-?finite|nans?"
-    r"|infs?|infinite|nothing (?:to|in)|(?:has|have|holds?|contains?|with|yields?|produces?) (?:no|zero|0"
-    r"|only|just)(?! attribute)|lacks?|no (?:audio(?! files)|samples(?! left)|frames|speech|text"
-    r"|transcript\w*|labels|\W*\w+\W* chunk)|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)"
-    r"|(?:is|to be) (?:stereo|multi-?channel)|non-positive|(?:re-?sample|downmix)"
-    r"|(?:below|above|over|under|outside|beyond|past) (?:(?:the|our|its|\w+'s) )?(?:\d[\d.]* ?\w*"
-    r"|(?:\w+ )?(?:limit|range|floor|cap|threshold|vocab\w*|alphabet))|out of (?:range|bounds)"
-    r"|out[- ]of[- ]vocab\w*|oov|not in (?:the )?(?:\w+ )?(?:vocab\w*|alphabet|lexicon)"
-    r"|unknown (?:char\w*|tokens?|symbols?|letters?|words?)|wrong (?:\w+ ){0,2}(?:rate|length|format"
-    r"|channels)",
+    r"|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite|non-?finite"
+    r"|not all (?:\w+ ){1,4}finite|not covered|nans?|infs?|infinite|nothing (?:to|in)"
+    r"|(?:has|have|holds?|contains?|with|yields?|produces?) (?:no|zero|0|only|just)(?! attribute)|lacks?"
+    r"|no (?:audio(?! files)|samples(?! left)|frames|speech|text|transcript\w*|labels|\W*\w+\W* chunk)"
+    r"|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)|(?:is|to be) (?:stereo|multi-?channel)"
+    r"|non-positive|(?:re-?sample|downmix)|(?:below|above|over|under|outside|beyond"
+    r"|past) (?:(?:the|our|its|\w+'s) )?(?:\d[\d.]* ?\w*|(?:\w+ )?(?:limit|range|floor|cap|threshold"
+    r"|vocab\w*|alphabet))|out of (?:range|bounds)|out[- ]of[- ]vocab\w*|oov"
+    r"|not in (?:the )?(?:\w+ )?(?:vocab\w*|alphabet|lexicon)|unknown (?:char\w*|tokens?|symbols?|letters?"
+    r"|words?)|wrong (?:\w+ ){0,2}(?:rate|length|format|channels)",
     r"\d ?[a-z]{0,7} ?(?:[<>]=?|!=|[≠≤≥]) ?(?:\w+=)?\d"
     r"|[太过過][短长長少多]|为空|為空|是空|空的|超[过過出]|不足|[小大少短长低高]于|损坏|損壞|静音|不是单声道|无法解码|未知字符"
     r"|[短長]すぎ|空です|超え|未満|破損|너무 (?:짧|길|깁)|비어|초과|손상"
@@ -61,7 +61,7 @@ MEASURE = _words(
 # What can be demanded of a clip, as opposed to the code that handles clips.
 PROPERTY = _words(
     r"\d*k?hz|long|seconds|transcript\w*|wave ?data|riff|headers?|mono(?:phonic)?|stereo|multichannel"
-    r"|(?:\d+|single|one|two|multi|many|of)[- ]channels?|pcm|bits?|formats?|encoding|finite|amplitude"
+    r"|(?:\d+|single|one|two|multi(?:ple)?|many|of)[- ]channels?|pcm|bits?|formats?|encoding|finite|amplitude"
     r"|(?:\d+|one) (?:samples?|frames?|tokens?|characters?|labels?|m?s)"
     r"|(?:invalid|bad|valid|unsupported|missing) (?:audio|wav\w*|clip|utterance|recording|file|char\w+|text)"
     r"|(?:audio|wav\w*|clip|utterance|recording|file|text) (?:is )?(?:invalid|missing|not (?:found|valid))"
@@ -82,7 +82,7 @@ DEMAND = _words(
     r"|known)|invalid|bad|wrong|incorrect|(?:does|do)(?: not|n't) (?:exist|support|accept|handle|allow)"
     r"|can(?:not|'t) be used|differs?|different|inconsistent|missing|not (?:found|exists?)|not (?:an? )?valid"
     r"|but (?:\S+ ){0,3}(?:got|was passed)|instead of|not (?:all|the same|equal)",
-    r"必须|必須|应为|应该|需要|至少|最[多少]|不支持|[仅只]支持|无效|無效|不匹配|不一致|不正确|缺[少失]"
+    r"必须|必須|应为|应该|需要|至少|最[多少]|不支持|[仅只]支持|无效|無效|不匹配|不一致|不正确|缺[少失]|不存在|找不到"
     r"|期望|必要|対応していません|サポートされ|無効|不正|지원|필요|이어야|여야"
     r"|잘못된|유효하지"
     r"|\b(?:muss\b|müssen|mindestens|höchstens|erwartet|ungültig|falsche|nicht unterstützt|fehlt"
@@ -151,8 +151,9 @@ PROGRESS = _words(
 )
 
 _ENGLISH = _words(
-    r"the|is|are|was|has|have|had|of|for|from|with|and|to|at|this|that|it|not|but|got|while|samples?|seconds?"
-    r"|channels?|length|duration|rate|frames?|size|clip|file|[a-z]{3,}(?:ing|ed)"
+    r"the|be|must|should|only|in(?:valid|correct)|input|shape|is|are|was|has|have|had|of|for|from|with|and"
+    r"|to|at|this|that|it|not|but|got|while|samples?|seconds?|channels?|length|duration|rate|frames?|size"
+    r"|clip|file|[a-z]{3,}(?:ing|ed)"
 )
 
 
