@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from oddclip.cases.case import Case
+from oddclip.cases.case import Case, may_be_command
 from oddclip.cases.load import load_cases
 from oddclip.clips.clip import ClipSpec
 from oddclip.clips.spec import parse_clips
@@ -79,7 +79,7 @@ class BaseSession:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue.open(self.settings.toolkit_folders, self.settings.base)
+        return Catalogue.open(self.settings.toolkit_folders, self.settings.base, self.settings.commands)
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -176,7 +176,7 @@ class BaseSession:
                     f"{name}: holds {len(in_file)} cases; name one, as in `{in_file[0].id} --cases {name}`"
                 )
             return in_file[0]
-        if "/" in name or is_file_step(name):
+        if "/" in name or is_file_step(name) or may_be_command(name) or name in self.settings.commands:
             raise UsageError(f"{name}: a step needs clips, such as `{name} 399`, or a case's id")
         if name not in by_id:
             raise UsageError(f"there is no case {name!r}; {suggest(name, by_id)}")

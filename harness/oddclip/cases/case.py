@@ -12,6 +12,9 @@ from oddclip.files.tables import Scalar
 
 # What a case can be about, and a step can have no use for.
 ASPECTS = ("text", "speaker")
+# Which set the odd clips go into.
+PHASES = ("train", "valid")
+MOST_RANKS = 64
 # Of the bundled cases and the checks together. A release that can fail what passed before raises it.
 EDITION = 2
 
@@ -44,6 +47,13 @@ class Case:
     report: Report | None = None
     twin_of: str | None = None
     since: int = 1  # the edition that added it
+    phase: str | None = None  # None: whichever the run asks for
+    ranks: int | None = None
+
+
+def may_be_command(step: str) -> bool:
+    """Whether a step's name holds what could be a placeholder."""
+    return re.search(r"\{\w+(?::\w+)?\}", step) is not None
 
 
 MOST_SECONDS = 1.0

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any
 
-from oddclip.cases.case import ASPECTS, EDITION, Case, Report
+from oddclip.cases.case import ASPECTS, EDITION, MOST_RANKS, PHASES, Case, Report, may_be_command
 from oddclip.clips.clip import MOST_CLIPS, ClipSpec, check_batch
 from oddclip.clips.spec import clips_from_keys, parse_clip
 from oddclip.errors import UsageError
@@ -39,13 +39,17 @@ def read_report(table: Table) -> Report:
 
 
 def read_case(table: Table, report: Report | None) -> Case:
-    table.allow("id", "each", "step", "about", "since", "twin", *_SHARED_KEYS)
+    table.allow("id", "each", "step", "about", "since", "phase", "ranks", "twin", *_SHARED_KEYS)
     name = table.require("id", str)
     if not is_case_id(name):
         table.fail(
             "id", f"found {name!r:.60}; write up to 120 letters, digits and hyphens, such as tiny-clip"
         )
     step = table.optional("step", str)
+    if step is not None and may_be_command(step):
+        table.fail("step", "a case file cannot supply a command; name it under [tool.oddclip.commands]")
+    if not 1 <= table.get("ranks", int, 1) <= MOST_RANKS:
+        table.fail("ranks", f"is out of range; write 1 to {MOST_RANKS}")
     if step is None and report is not None and report.reproduced:
         table.fail("step", 'is missing; a report\'s case names its step, such as step = "nemo/ctc"')
     if step is None and "releases" in table.values:
@@ -67,6 +71,8 @@ def read_case(table: Table, report: Report | None) -> Case:
         match=_match(table, expect),
         report=report,
         since=_since(table),
+        phase=table.choice("phase", PHASES),
+        ranks=table.optional("ranks", int),
     )
 
 

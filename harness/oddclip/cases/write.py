@@ -66,6 +66,8 @@ def _values(case: Case, folder: Path) -> dict[str, Any]:
         "clips": format_clips(case.clips, folder),
         "options": dict(case.options) or None,
         "seed": case.seed,
+        "phase": case.phase,
+        "ranks": case.ranks,
         "about": list(case.about),
         "expect": case.expect,
         "match": case.match,

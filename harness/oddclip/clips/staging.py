@@ -1,11 +1,13 @@
 """Writes a batch into a folder: a private file for each clip, with its transcript and speaker."""
 
+import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from oddclip.clips.clip import ClipSpec, StagedClip, SyntheticClip, check_clip
+from oddclip.clips.clip import MOST_CLIPS, ClipSpec, StagedClip, SyntheticClip, check_clip
 from oddclip.clips.encoding import encode, inflict
 from oddclip.clips.recordings import Extent, copy_recording, measure
 from oddclip.clips.synthesis import default_chars, make_transcript, synthesize
@@ -14,17 +16,51 @@ from oddclip.errors import HarnessError
 # Most cases share their healthy clips. The files that are remembered take 64 MiB at the very most.
 _MOST_REMEMBERED_SAMPLES = 1 << 17
 _REMEMBERED_FILES = 128
+_TAG = re.compile(r"((?:clip|healthy)\d{3,4})-[0-9a-f]{8}(?![0-9a-f])")
 
 
-def stage_clips(clips: Sequence[ClipSpec], folder: Path, *, seed: int, alphabet: str) -> list[StagedClip]:
+def stage_clips(
+    clips: Sequence[ClipSpec], folder: Path, *, seed: int, alphabet: str, spare: bool = False
+) -> list[StagedClip]:
+    """`spare` clips go beside a batch, so they get names, audio and transcripts that no batch has."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        staged = [_stage(clip, position, folder, seed, alphabet) for position, clip in enumerate(clips)]
+        first = MOST_CLIPS if spare else 0
+        staged = [
+            _stage(clip, position, folder, seed, alphabet) for position, clip in enumerate(clips, first)
+        ]
     except OSError as error:
         raise HarnessError(
             f"{folder}: cannot write the clips ({error.strerror or error}); free some space, or set TMPDIR"
         ) from error
     return _with_distinct_ids(staged)
+
+
+def tag_by_content(
+    clips: Sequence[StagedClip], folder: Path, salt: int = 0, altered: int | None = None
+) -> list[StagedClip]:
+    """Adds a checksum to each file's name and id, so that no cache can answer for one clip with another.
+
+    A recording keeps an id of its own, unless it is the one at the position `altered`.
+    """
+    tagged = []
+    for position, clip in enumerate(clips):
+        path = folder / clip.file
+        checksum = zlib.crc32(ascii((clip.text, clip.speaker, salt)).encode())
+        if path.exists():
+            checksum = zlib.crc32(path.read_bytes(), checksum)
+        stem, dot, suffix = clip.file.partition(".")
+        file = f"{stem}-{checksum:08x}{dot}{suffix}"
+        if path.exists():
+            path.rename(folder / file)
+        name = f"{clip.id}-{checksum:08x}" if clip.id == stem or position == altered else clip.id
+        tagged.append(replace(clip, id=name, file=file))
+    return tagged
+
+
+def without_tags(text: str) -> str:
+    """What a step said, with its clips called as people and signatures know them."""
+    return _TAG.sub(r"\1", text)
 
 
 def default_speaker(position: int) -> str:
@@ -33,7 +69,7 @@ def default_speaker(position: int) -> str:
 
 
 def _stage(clip: ClipSpec, position: int, folder: Path, seed: int, alphabet: str) -> StagedClip:
-    name = f"clip{position + 1:03}"
+    name = f"clip{position + 1:03}" if position < MOST_CLIPS else f"healthy{position - MOST_CLIPS + 1:03}"
     speaker = default_speaker(position) if clip.speaker is None else clip.speaker
     if isinstance(clip, SyntheticClip):
         check_clip(clip)

@@ -10,6 +10,7 @@ from oddclip.datasets.formats.rows import check_row, write_rows
 from oddclip.datasets.lines import without_strays
 from oddclip.datasets.utterances import Utterance
 from oddclip.errors import HarnessError, UsageError, suggest
+from oddclip.toolkits.commands import FORMS
 
 __all__ = ["FORMS", "Utterance", "check_row", "write_dataset"]
 
@@ -26,8 +27,6 @@ _EACH_SET: dict[str, Callable[[Path, Sequence[Utterance]], Path]] = {
 }
 # Here the sets share something: their columns, or a dictionary.
 _BOTH_SETS = {"audiofolder": folders.write_audiofolder, "fairseq": fairseq.write_task}
-
-FORMS = (*_EACH_SET, *_BOTH_SETS, "rows")
 
 
 def write_dataset(

@@ -1,21 +1,19 @@
 """The verdict on a batch: that of the first in a list of checks to find something."""
 
-import math
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
 
-from oddclip.judge.announcements import Announcement, advice_on_silence, announcement
+from oddclip.judge import learning
+from oddclip.judge.batch import Evidence, failure
 from oddclip.judge.errors import judge_errors
-from oddclip.judge.evidence import Clues
 from oddclip.judge.frames import where_raised
 from oddclip.judge.memory import exhausted_memory
-from oddclip.judge.signature import SEPARATOR
-from oddclip.judge.verdict import Judgement, Reason
+from oddclip.judge.merging import dead_helper, is_out_of_step
+from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.logs.chain import Chain, Error
-from oddclip.runtimes.facts import Outcome, ProcessFacts, Training
-from oddclip.toolkits.toolkit import Override
+from oddclip.runtimes.facts import ProcessFacts
+from oddclip.units import counted
 
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded")
 # What the dynamic loader says. A library that tries several builds buries the telling line among the others.
@@ -29,64 +27,14 @@ _IMPORT_REMEDIES = {
 }
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What happened to a batch, and all else that the judge may know of it."""
-
-    outcome: Outcome
-    clip_ids: Sequence[str] = ()
-    clip_paths: Sequence[str] = ()
-    control: Outcome | None = None  # None for the control itself
-    overrides: Sequence[Override] = ()
-    device: str = "cpu"
-    learns: bool = True  # False where only the data path works, so that only the clips count
-    timeout: float = 0.0
-    memory: int | None = None
-    clues: Clues = field(default_factory=Clues)
-    validation_errors: Sequence[str] = ()
-
-    @property
-    def process(self) -> ProcessFacts:
-        return self.outcome.main
-
-    @property
-    def training(self) -> Training:
-        return self.process.training or Training()
-
-    @property
-    def left_out(self) -> int:
-        return 0 if self.process.used is None else len(self.clip_ids) - self.process.used
-
-    @property
-    def has_numbers(self) -> bool:
-        """With no clip left, a loss means nothing."""
-        return self.learns and self.left_out < len(self.clip_ids)
-
-    @property
-    def is_idle(self) -> bool:
-        healthy = self.control.main.training if self.control else None
-        return self.has_numbers and bool(healthy and healthy.updates) and not self.training.updates
-
-    @cached_property
-    def announced(self) -> Announcement | None:
-        """The line of the log that tells of lost clips, and whether it names one."""
-        if self.control is None or not (self.left_out or (self.is_idle and self.process.used is None)):
-            return None
-        return announcement(self.outcome.log, self.clues, self.process.left_out)
-
-
 def judge(evidence: Evidence) -> Judgement:
-    return next(filter(None, (check(evidence) for check in CHECKS)), None) or _trained(evidence)
+    return next(filter(None, (check(evidence) for check in CHECKS)), None) or learning.trained(evidence)
 
 
 def loader_fault(chain: Chain) -> str | None:
     """The dynamic loader's line, where a native library did not load."""
     text = "\n".join(error.message for error in chain)
     return next((found[0] for pattern in _LOADER_FAULTS if (found := pattern.search(text))), None)
-
-
-def _failure(code: Reason, reason: str, *signature: str) -> Judgement:
-    return Judgement(code, reason, signature=SEPARATOR.join((code.verdict, *signature)))
 
 
 def _worker_lost(evidence: Evidence) -> Judgement | None:
@@ -99,18 +47,18 @@ def _memory_ran_out(evidence: Evidence) -> Judgement | None:
     outcome, process = evidence.outcome, evidence.process
     if outcome.ending == "memory":
         limit = f"the limit of {evidence.memory >> 20} MiB" if evidence.memory else "its container may"
-        return _failure(Reason.MEMORY_LIMIT, f"the step held more memory than {limit}", "host")
+        return failure(Reason.MEMORY_LIMIT, f"the step held more memory than {limit}", "host")
     # The step, a program that it ran, or one of its loader's processes.
     killed = process.signal == "SIGKILL" or any(
         error.signal == "SIGKILL" or "killed by signal: Killed" in error.message for error in process.chain
     )
     if outcome.oom_killed and killed:
-        return _failure(Reason.OUT_OF_MEMORY, "the kernel killed the step because memory ran out", "host")
+        return failure(Reason.OUT_OF_MEMORY, "the kernel killed the step because memory ran out", "host")
     if process.signal == "SIGABRT":
         last_words = "\n".join(outcome.log.partition("Fatal Python error")[0].splitlines()[-3:])
         if exhausted_memory(Error("abort", last_words)):
             reason = "the step aborted, and its last words show that memory ran out"
-            return _failure(Reason.OUT_OF_MEMORY, reason, "host")
+            return failure(Reason.OUT_OF_MEMORY, reason, "host")
     return None
 
 
@@ -134,6 +82,10 @@ def _did_not_import(evidence: Evidence) -> Judgement | None:
         return Judgement(Reason.STEP_UNLOADABLE, reason)
     if process.ending != "unloadable":
         return None
+    if process.problem:
+        return Judgement(
+            Reason.STEP_UNLOADABLE, f"the command does not start ({process.problem}); check its first word"
+        )
     error = process.chain[0]
     lacking = re.search(r"has no attribute ('\w+')", error.message)
     if lacking and error.type == "AttributeError" and not error.frames:
@@ -148,7 +100,7 @@ def _did_not_import(evidence: Evidence) -> Judgement | None:
 def _timed_out(evidence: Evidence) -> Judgement | None:
     if evidence.outcome.ending != "timeout":
         return None
-    return _failure(Reason.TIME_LIMIT, f"no answer within {evidence.timeout:g} s", "time limit")
+    return failure(Reason.TIME_LIMIT, f"no answer within {evidence.timeout:g} s", "time limit")
 
 
 def _died(evidence: Evidence) -> Judgement | None:
@@ -156,16 +108,16 @@ def _died(evidence: Evidence) -> Judgement | None:
     if process.ending != "died":
         return None
     if process.signal:
-        return _failure(Reason.DIED, f"the step was ended by {process.signal}", "python", process.signal)
+        return failure(Reason.DIED, f"the step was ended by {process.signal}", "python", process.signal)
     reason = f"the step exited with status {process.exit_status} and no result"
-    return _failure(Reason.DIED, reason, "python", f"exit {process.exit_status}")
+    return failure(Reason.DIED, reason, "python", f"exit {process.exit_status}")
 
 
 def _broke_the_contract(evidence: Evidence) -> Judgement | None:
     process = evidence.process
     if process.problem:
         return Judgement(Reason.STEP_BREAKS_CONTRACT, f"the step {process.problem}")
-    error = process.chain[0] if process.chain and evidence.control is None else None
+    error = process.chain[0] if process.chain and evidence.control is None and not evidence.program else None
     # A TypeError without a frame came from the call itself.
     if error and error.type == "TypeError" and not error.frames:
         return Judgement(
@@ -175,62 +127,51 @@ def _broke_the_contract(evidence: Evidence) -> Judgement | None:
     return None
 
 
-def _raised(evidence: Evidence) -> Judgement | None:
-    if evidence.process.ending != "raised":
+def _ranks_fell_out_of_step(evidence: Evidence) -> Judgement | None:
+    outcome, process = evidence.outcome, evidence.process
+    ranks = sorted(
+        (each for each in outcome.processes if (each.ranks or 0) > 1), key=lambda each: each.rank or 0
+    )
+    has_failed = process.ending in ("raised", "died")
+    if not ranks or not (is_out_of_step(process, outcome.log) if has_failed else outcome.ending == "stuck"):
         return None
-    names = [*evidence.clip_ids, *evidence.clip_paths]
+    reason = f"the ranks fell out of step: {'; '.join(map(_whereabouts, ranks))}"
+    return failure(Reason.RANKS_OUT_OF_STEP, reason, "ranks out of step")
+
+
+def _whereabouts(rank: ProcessFacts) -> str:
+    updates = max(rank.updates_by_then, rank.training.updates if rank.training else 0)
+    state = (
+        "waits in" if rank.is_waiting else "has ended, last in" if rank.ending != "running" else "was last in"
+    )
+    return f"rank {rank.rank} {state} {rank.collective or 'no collective'} after {counted(updates, 'update')}"
+
+
+def _raised(evidence: Evidence) -> Judgement | None:
+    return _judge_chain(evidence, evidence.process.chain) if evidence.process.ending == "raised" else None
+
+
+def _helper_died(evidence: Evidence) -> Judgement | None:
+    chain = dead_helper(evidence.outcome)
+    if not chain or evidence.control is None or dead_helper(evidence.control.outcome):
+        return None
+    found = _judge_chain(evidence, chain)
+    if found.verdict == Verdict.OOM:
+        return found
+    reason = (
+        "a thread or a child process died of this error, and the step went on without it or waited for it"
+    )
+    return replace(found, code=Reason.HELPER_DIED, reason=reason, advice=None)
+
+
+def _judge_chain(evidence: Evidence, chain: Chain) -> Judgement:
     return judge_errors(
-        evidence.process.chain,
-        clip_names=names,
+        chain,
+        clip_names=[*evidence.clip_ids, *evidence.clip_paths],
         overrides=evidence.overrides,
         clues=evidence.clues,
         validation_errors=evidence.validation_errors,
     )
-
-
-def _not_finite(evidence: Evidence) -> Judgement | None:
-    if not evidence.has_numbers:
-        return None
-    loss, training = evidence.process.loss, evidence.training
-    if loss is not None and not math.isfinite(loss):
-        return _failure(Reason.NONFINITE_LOSS, f"the loss is {loss}", "loss")
-    though = "" if loss is None else f", though the step reported a loss of {loss:.4g}"
-    if training.bad_loss is not None:
-        return _failure(Reason.NONFINITE_LOSS, f"the loss was {training.bad_loss}{though}", "loss")
-    for norm in (training.grad_norm, evidence.process.grad_norm):
-        if norm is not None and not math.isfinite(norm):
-            return _failure(Reason.NONFINITE_GRADIENT, f"the gradient's norm is {norm}{though}", "gradient")
-    return None
-
-
-def _left_out_in_silence(evidence: Evidence) -> Judgement | None:
-    if not evidence.left_out or evidence.announced:
-        return None
-    count = f"{evidence.left_out} of {len(evidence.clip_ids)}"
-    reason = f"{count} clips never reached the model, and the log does not say so"
-    advice = advice_on_silence(evidence.clues, evidence.process.left_out)
-    return replace(_failure(Reason.CLIPS_LEFT_OUT, reason, "clips left out"), advice=advice)
-
-
-def _learnt_nothing(evidence: Evidence) -> Judgement | None:
-    if evidence.is_idle:
-        if evidence.announced and evidence.process.used is None:
-            return None
-        reason = "the optimizer made no update, as it does on a healthy batch"
-        return _failure(Reason.NO_UPDATE, reason, "no update")
-    if evidence.has_numbers and 0 in (evidence.process.grad_norm, evidence.training.grad_norm):
-        reason = "every gradient is zero, so nothing was learnt"
-        return _failure(Reason.ZERO_GRADIENT, reason, "zero gradient")
-    return None
-
-
-def _left_out_and_said_so(evidence: Evidence) -> Judgement | None:
-    if evidence.announced is None:
-        return None
-    line, names_clip = evidence.announced
-    count = "the" if evidence.is_idle else f"{evidence.left_out} of {len(evidence.clip_ids)}"
-    reason = f"{count} clips were left out, and the log says so"
-    return Judgement(Reason.ANNOUNCED, reason, line, names_clip=names_clip)
 
 
 def _stayed_on_the_cpu(evidence: Evidence) -> Judgement | None:
@@ -240,28 +181,24 @@ def _stayed_on_the_cpu(evidence: Evidence) -> Judgement | None:
     return Judgement(Reason.GPU_UNUSED, reason)
 
 
-def _trained(evidence: Evidence) -> Judgement:
-    used = "" if evidence.process.used is None else ", and no clip was left out"
-    if not evidence.learns:
-        return Judgement(Reason.DATA_PATH_ONLY, f"the step finished{used}")
-    measured = evidence.process.grad_norm is not None or evidence.training.grad_norm is not None
-    what = "the loss and the gradients are" if measured else "the loss is"
-    return Judgement(Reason.FINITE, f"{what} finite{used}")
-
-
 # In order: what says nothing about the clips, then how the step ended, then what it learnt.
 CHECKS: tuple[Callable[[Evidence], Judgement | None], ...] = (
     _worker_lost,
     _memory_ran_out,
     _disk_filled,
     _did_not_import,
-    _timed_out,
+    _ranks_fell_out_of_step,
     _died,
     _broke_the_contract,
     _raised,
-    _not_finite,
-    _left_out_in_silence,
-    _learnt_nothing,
-    _left_out_and_said_so,
+    _helper_died,
+    _timed_out,
+    learning.not_finite,
+    learning.never_trained,
+    learning.left_out_in_silence,
+    learning.learnt_nothing,
+    learning.optimizer_skipped,
+    learning.loss_zeroed,
+    learning.left_out_and_said_so,
     _stayed_on_the_cpu,
 )

@@ -20,6 +20,7 @@ class Verdict(StrEnum):
     OOM = "oom"
     ERROR = "error"
     SKIPPED = "skipped"
+    MISREAD = "misread"
 
     @property
     def passes(self) -> bool:
@@ -52,15 +53,27 @@ class Reason(StrEnum):
     UNCLEAR_ERROR = "unclear_error", Verdict.CRASHED
     DECLARED_CRASH = "declared_crash", Verdict.CRASHED
     DIED = "died", Verdict.CRASHED
+    HELPER_DIED = "helper_died", Verdict.CRASHED
 
     NONFINITE_LOSS = "nonfinite_loss", Verdict.NONFINITE
     NONFINITE_GRADIENT = "nonfinite_gradient", Verdict.NONFINITE
+    NONFINITE_WEIGHTS = "nonfinite_weights", Verdict.NONFINITE
+    BAD_BUFFERS = "bad_buffers", Verdict.NONFINITE
 
     CLIPS_LEFT_OUT = "clips_left_out", Verdict.DROPPED
     NO_UPDATE = "no_update", Verdict.DROPPED
     ZERO_GRADIENT = "zero_gradient", Verdict.DROPPED
+    OPTIMIZER_SKIPPED = "optimizer_skipped", Verdict.DROPPED
+    LOSS_ZEROED = "loss_zeroed", Verdict.DROPPED
+    AUDIO_UNUSED = "audio_unused", Verdict.DROPPED
+    AUDIO_CUT = "audio_cut", Verdict.DROPPED
+    TRANSCRIPT_UNUSED = "transcript_unused", Verdict.DROPPED
+    TRANSCRIPT_CUT = "transcript_cut", Verdict.DROPPED
+
+    RATE_IGNORED = "rate_ignored", Verdict.MISREAD
 
     TIME_LIMIT = "time_limit", Verdict.HUNG
+    RANKS_OUT_OF_STEP = "ranks_out_of_step", Verdict.HUNG
 
     MEMORY_LIMIT = "memory_limit", Verdict.OOM
     OUT_OF_MEMORY = "out_of_memory", Verdict.OOM
@@ -75,6 +88,7 @@ class Reason(StrEnum):
     HARNESS_FAILED = "harness_failed"
 
     UNAVAILABLE = "unavailable", Verdict.SKIPPED
+    NO_SUCH_PHASE = "no_such_phase", Verdict.SKIPPED
 
 
 @dataclass(frozen=True)

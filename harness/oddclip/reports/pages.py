@@ -22,6 +22,7 @@ MARKS = {
     "crashed": "C",
     "nonfinite": "N",
     "dropped": "D",
+    "misread": "W",
     "hung": "H",
     "oom": "M",
     "error": "E",

@@ -41,6 +41,8 @@ class Code:
 def gather_code(step: Step, base: Path) -> Code:
     """The step's file, the modules beside it that it imports, and the small files that it names."""
     toolkit = step.toolkit
+    if step.function is None:
+        raise UsageError(f"{step.id} is a command, and repro takes a function")
     functions = [step.function, *filter(None, [toolkit.setup])]
     roots = [function.file.parent for function in functions]
     project = [] if toolkit.bundled else [base]

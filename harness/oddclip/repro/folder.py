@@ -92,7 +92,8 @@ def _places(exhibit: Exhibit, run: ScriptRun | None) -> dict[str, str]:
             places[value] = name.upper()
     if install := exhibit.step.toolkit.install:
         places[exhibit.variables.get(install.variable, "")] = install.variable
-    return places | {str(exhibit.settings.base): "code", str(exhibit.step.function.file.parent): "code"}
+    folder = exhibit.step.function.file.parent if exhibit.step.function else exhibit.step.toolkit.folder
+    return places | {str(exhibit.settings.base): "code", str(folder): "code"}
 
 
 def _files_in(folder: Path) -> list[str]:
@@ -178,7 +179,9 @@ def _render_report(
         step=step,
         result=result,
         report=report,
-        subject=f"{step.toolkit.name} {result.release}" if result.release else step.function.name,
+        subject=f"{step.toolkit.name} {result.release}"
+        if result.release
+        else (step.function or step.toolkit).name,
         size=counted(len(staged), "clip"),
         headline=plain(summary_of(result) if result.error_type else result.reason)[:MOST_COLUMNS],
         kinds=_kinds(exhibit.case.clips, staged),

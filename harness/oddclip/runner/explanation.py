@@ -2,6 +2,8 @@
 
 import re
 import textwrap
+from collections.abc import Mapping
+from typing import Any
 
 from oddclip.clips.spec import describe_clip, parse_clips
 from oddclip.errors import UsageError
@@ -16,7 +18,9 @@ _CONTROL_CHARACTERS = re.compile(
 
 
 def explain(result: Result, *, traceback: bool = False, rerun: bool = False) -> str:
-    lines = ["  ".join(part for part in (result.step, result.case, result.verdict) if part)]
+    setting = [] if result.phase == "train" else ["in validation"]
+    setting += [f"on {result.ranks} ranks"] if result.ranks > 1 else []
+    lines = [printable("  ".join(filter(None, (result.step, result.case, result.verdict, *setting))))]
     rows = _rows(result, traceback)
     if rerun:
         rows.append(("rerun", result.rerun))
@@ -71,24 +75,40 @@ def _rows(result: Result, traceback: bool) -> list[tuple[str, str]]:
     if result.error_type in ENDINGS:  # a program that died without a word: its last line is no error
         said = ""
     silent = not said and result.verdict in (Verdict.CRASHED, Verdict.HUNG, Verdict.ERROR)
-    log = result.log.strip().splitlines()[-60 if traceback else -12 :] if traceback or silent else []
+    log = (
+        result.log.strip().splitlines()[-60 if traceback else -12 :]
+        if traceback or silent or result.command
+        else []
+    )
     rows = [
         ("problem", result.objection or "" if result.objection != result.reason else ""),
         ("upgrade", f"{result.grace}; it fails no run until the next --record" if result.grace else ""),
         ("clips" if len(result.clips) > 1 else "clip", "\n".join(describe_batch(result.clips))),
+        ("command", result.command or ""),
         ("error" if result.error_type else "log", _opening(said)),
         ("raised" if result.error_type else "where", result.raised or ""),
-        ("why", result.reason),
+        ("why", _wrapped(result.reason) if result.command else result.reason),
         ("advice", result.advice or ""),
         ("numbers", _numbers(result)),
+        ("probes", "\n".join(map(_probe_line, result.probes))),
         ("cause", _wrapped(result.cause)),
         ("way out", _wrapped(result.way_out)),
         ("report", result.report or ""),
         *(("note", note) for note in result.notes),
-        ("trace", format_traceback(result) if traceback or result.verdict == Verdict.ERROR else ""),
+        (
+            "trace",
+            format_traceback(result)
+            if traceback or (result.verdict == Verdict.ERROR and not result.command)
+            else "",
+        ),
         ("log", "\n".join(line[:400] for line in log)),
     ]
     return [(label, text) for label, text in rows if text]
+
+
+def _probe_line(probe: Mapping[str, Any]) -> str:
+    outcome = {True: "reached the model", False: "had no effect", None: f"not probed: {probe['why']}"}
+    return f"{probe['clip']}, {probe['part'].replace('_', ' ')}: {outcome[probe['reached']]}"
 
 
 def _opening(message: str) -> str:

@@ -12,6 +12,7 @@ from oddclip.runner.options import named_paths
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.gpus import gpu_for
 from oddclip.runtimes.runtime import Launch, Runtime, Target
+from oddclip.toolkits.commands import project_of
 from oddclip.toolkits.toolkit import Release, Step
 
 # A child hangs if its parent ever ran a pool of threads.
@@ -26,6 +27,9 @@ FORK_SAFE = {
 }
 REPEATABLE = {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:backslashreplace"}
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled"}
+ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+# The worker points each variable of ODDCLIP_CASE_CACHES at a folder that is emptied after every case.
+FOR_COMMANDS = {"HYDRA_FULL_ERROR": "1", "ODDCLIP_CASE_CACHES": "HF_DATASETS_CACHE HF_METRICS_CACHE"}
 
 
 @dataclass(frozen=True)
@@ -64,16 +68,24 @@ def plan_for(
     device = {"CUDA_LAUNCH_BLOCKING": "1"} if gpu else {"CUDA_VISIBLE_DEVICES": ""}
     offline = {"HF_HUB_OFFLINE": "1"} if toolkit.bundled and not options.get("model") else {}
     install = _install(step, settings)
-    variables = FORK_SAFE | REPEATABLE | NO_TELEMETRY | device | offline | dict(toolkit.env) | install
+    variables = (
+        FORK_SAFE | REPEATABLE | NO_TELEMETRY | device | offline | (FOR_COMMANDS if step.command else {})
+    )
+    variables |= ON_LOOPBACK | dict(toolkit.env) | install
+    own = [] if toolkit.bundled else [settings.base]
+    if step.function and own:
+        own.append(step.function.file.parent)
+    if step.command:
+        own.append(project_of(step.command.folder.resolve()))
     readable = [
         toolkit.folder,
-        *([] if toolkit.bundled else [settings.base, step.function.file.parent]),
+        *own,
         *named_paths(step, options, settings.base).values(),
         *(Path(each) for each in install.values()),
     ]
     return WorkerPlan(
         target=Target(toolkit, release, settings.python, settings.image, settings.requirements),
-        cwd=None if toolkit.bundled else settings.base,
+        cwd=None if toolkit.bundled or step.command else settings.base,
         readable=tuple(dict.fromkeys(readable)),
         variables=tuple(variables.items()),
         memory=settings.memory,

@@ -67,6 +67,12 @@ class Result:
     reason_code: str = ""  # what `reason` says, as a value of judge.verdict.Reason
     advice: str | None = None  # what would make a message that fell short pass, with a sample line
     lock: str | None = None  # the locked release that was asked for, unless it is the step's default
+    phase: str = "train"
+    ranks: int = 1
+    command: str | None = None  # as it was run, where its control failed and its data was kept
+    # For each part that is odd: its `part` and `clip`, whether it `reached` the model (None if it was not
+    # probed), and `why` that is not known.
+    probes: list[dict[str, Any]] = field(default_factory=list)
 
     # What the baseline makes of it.
     since: int = 1  # the edition that added the case

@@ -1,31 +1,38 @@
 """Runs this batch on this step, and gives the verdict. Every command and the plugin come through here."""
 
 import math
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 from oddclip.clips.clip import ClipSpec
 from oddclip.clips.spec import format_clips
-from oddclip.errors import BuildError, HarnessError, UnavailableError
+from oddclip.errors import BuildError, HarnessError, UnavailableError, UsageError
 from oddclip.files.tables import Scalar
-from oddclip.judge.checks import Evidence, judge, loader_fault
+from oddclip.judge.batch import Evidence
+from oddclip.judge.checks import judge, loader_fault
 from oddclip.judge.evidence import Clues
 from oddclip.judge.frames import is_toolkit_code, where_raised
+from oddclip.judge.learning import unreached
 from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.logs.chain import Error
 from oddclip.logs.programs import split_stack_dump
 from oddclip.progress import log
+from oddclip.runner.commands import check_command_flags, goal_for, keep_data, likely_cause, settled
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_options, takes, values_for
+from oddclip.runner.orders import Order, cycled
+from oddclip.runner.probes import Prober, Trial
 from oddclip.runner.result import Result
 from oddclip.runner.settings import Settings, flags_to_repeat, option_flags
-from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Attempt, Method, Order, WorkerManager
-from oddclip.runtimes.facts import Outcome
+from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Method, WorkerManager
 from oddclip.toolkits.catalogue import release_named
-from oddclip.toolkits.toolkit import Release, Step
+from oddclip.toolkits.toolkit import Command, Release, Step
+from oddclip.units import counted
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -33,7 +40,7 @@ DEFAULT_TIMEOUT = 120.0
 LOG_CHARACTERS = 6000
 MESSAGE_CHARACTERS = 4000
 # The staging folder is gone by the time anyone reads a result, and would make equal results differ.
-_STAGING = re.compile(r"(?<![\w./-])/[^\s'\"]*?oddclip-run-\w+/(?:\d+/(?:clips/)?)?")
+_STAGING = re.compile(r"(?<![\w./-])/[^\s'\"]*?oddclip-run-\w+/(?:\d+/(?:clips/|project/)?)?")
 
 
 @dataclass(frozen=True)
@@ -41,13 +48,12 @@ class Control:
     """How the healthy batch went, which also settles how the step's children are made."""
 
     method: Method
-    attempt: Attempt
-    judgement: Judgement
+    trial: Trial
     note: str | None = None
 
     @property
     def trained(self) -> bool:
-        return self.judgement.verdict == Verdict.TRAINED
+        return self.trial.judgement.verdict == Verdict.TRAINED
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,9 @@ class Job:
     release: str | Release | None = None
     seed: int | None = None
     control_options: Mapping[str, Scalar] = field(default_factory=dict, hash=False)  # and with these
+    phase: str | None = None
+    ranks: int | None = None
+    probes: bool | None = None
 
 
 class Runner:
@@ -70,7 +79,8 @@ class Runner:
         self.settings = settings
         self._many_steps = many_steps
         self._workers = WorkerManager(settings.runtime)
-        self._controls: dict[object, Control] = {}
+        self._controls: dict[object, tuple[Control, Prober]] = {}
+        self._kept: dict[str, tuple[str, str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -88,31 +98,56 @@ class Runner:
     def options_for(self, step: Step) -> dict[str, Scalar]:
         if not self._many_steps:
             check_options([step], self.settings.options)
+            check_command_flags([step], self.settings)
         return {name: value for name, value in self.settings.options.items() if takes(step, name)}
 
     def run_job(self, job: Job) -> Result:
-        """Runs the step's healthy control if it has not run yet, then the batch, and judges it.
+        """Runs the step's healthy control if it has not run yet, then judges the batch and probes it.
 
-        Whatever the step does ends in a result. Only wrong input raises, as UsageError.
+        Under the phase `all`, a batch that passes in training is then validated. Whatever the step does ends
+        in a result. Only wrong input raises, as UsageError.
         """
-        step, clips, options, release = job.step, job.clips, job.options, job.release
-        seed, control_options = job.seed, job.control_options
-        own = {**(control_options or {}), **(options or {})}
+        phases = [job.phase] if job.phase else self.settings.phases
+        had = [phase for phase in phases if phase in (job.step.phases or phases)]
+        if not had:
+            raise UsageError(
+                f"{job.step.id} has no phase {phases[0]}; its toolkit.toml declares no such `phases`"
+            )
+        result = self._run_phase(job, had[0])
+        if had[1:] and result.passed:
+            later = self._run_phase(job, had[1])
+            if later.verdict != Verdict.SKIPPED and (not later.passed or result.verdict == Verdict.TRAINED):
+                return replace(later, notes=[*later.notes, f"in training, the batch is {result.verdict}"])
+            return replace(result, notes=[*result.notes, f"in validation, the batch is {later.verdict}"])
+        return result
+
+    def _run_phase(self, job: Job, phase: str) -> Result:
+        step, settings = job.step, self.settings
+        own = {**job.control_options, **job.options}
         check_options([step], own, "options")
         trusted = {name: value for name, value in own.items() if name in step.trusted_options}
-        healthy = {**self.options_for(step), **(control_options or {}), **trusted}
-        locked = release
+        healthy = {**self.options_for(step), **job.control_options, **trusted}
+        locked = job.release
         if not isinstance(locked, Release):
-            locked = release_named(step, locked or self.settings.release)
-        order = self._order(step, clips, healthy | own, self.settings.seed if seed is None else seed)
+            locked = release_named(step, locked or settings.release)
+        probes = not settings.no_probes if job.probes is None else job.probes
+        job = replace(job, phase=phase, ranks=job.ranks or settings.ranks, probes=probes)
+        order = self._order(job, healthy | own)
         result = self._blank(step, order, healthy | own, locked)
         try:
-            plan = plan_for(step, locked, healthy, self.settings)
-            control = self._control(step, plan, healthy)
+            plan = plan_for(step, locked, healthy, settings)
+            control, prober = self._control(job, plan, healthy)
             result = self._with_surroundings(result, step, plan, control)
             if not control.trained:
-                return _control_failed(result, control, healthy)
-            attempt = self._workers.run(plan, control.method, order)
+                return self._control_failed(result, step, control.trial, healthy)
+            if phase == "valid" and step.function and not control.trial.evidence.process.asked_phase:
+                reason = "the step has no validation phase, as it never reads batch.phase"
+                return replace(
+                    result, verdict=Verdict.SKIPPED, reason=reason, reason_code=Reason.NO_SUCH_PHASE.value
+                )
+            trial = self._try(step, plan, control.method, control.trial, order)
+            judgement = trial.judgement
+            found = prober.probe(trial) if probes and judgement.verdict == Verdict.TRAINED else []
         except UnavailableError as error:
             return replace(
                 result, verdict=Verdict.SKIPPED, reason=str(error), reason_code=Reason.UNAVAILABLE.value
@@ -120,31 +155,45 @@ class Runner:
         except HarnessError as error:
             code = Reason.BUILD_FAILED if isinstance(error, BuildError) else Reason.HARNESS_FAILED
             return replace(result, reason=str(error), reason_code=code.value)
-        result = with_findings(result, attempt, self._judge(step, order, attempt, control.attempt))
-        if self.settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
+        if found and found[-1].reached is False:
+            judgement = unreached(trial.evidence, found[-1].part, found[-1].clip)
+        result = with_findings(result, trial.evidence, judgement)
+        result = replace(result, probes=[vars(each) | {"part": each.part.value} for each in found])
+        if settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
             return replace(result, objection="--strict: the message does not name the clip")
         return result
 
-    def _order(
-        self, step: Step, clips: Sequence[ClipSpec], options: Mapping[str, Scalar], seed: int
-    ) -> Order:
-        settings = self.settings
+    def _order(self, job: Job, options: Mapping[str, Scalar]) -> Order:
+        step, settings = job.step, self.settings
         timeout = settings.timeout or step.timeout or DEFAULT_TIMEOUT
+        code = settled(step.command, settings) if step.command else step.function
+        assert code is not None and job.phase is not None
+        # Healthy clips that a command trains on fill every rank's batches, even if those hold {count} clips.
+        unit = (job.ranks or 1) * (len(job.clips) if job.phase == "valid" and step.command else 1)
         return Order(
-            function=step.function,
-            clips=clips,
-            options=values_for(step, options, settings.base),
+            code,
+            job.clips,
+            values_for(step, options, settings.base),
             device=settings.device,
-            seed=seed,
+            seed=settings.seed if job.seed is None else job.seed,
             alphabet=settings.alphabet or step.alphabet,
             timeout=timeout,
             import_timeout=max(timeout, LEAST_IMPORT_SECONDS),
+            healthy=cycled(step.control, unit),
+            phase=job.phase,
+            ranks=job.ranks,
+            fingerprints=bool(job.probes),
         )
 
     def _blank(self, step: Step, order: Order, options: dict[str, Scalar], release: Release | None) -> Result:
         clips = format_clips(order.clips)
         named = release.name if release and release != release_named(step, None) else None
-        flags = flags_to_repeat(replace(self.settings, seed=order.seed), options, named)
+        used = replace(self.settings, seed=order.seed, phase=order.phase, ranks=order.ranks)
+        if step.command is None:
+            used = replace(used, row=None, loss=None, updates=None)
+        flags = flags_to_repeat(
+            replace(used, no_probes=used.no_probes and not order.fingerprints), options, named
+        )
         return Result(
             Verdict.ERROR,
             "",
@@ -159,62 +208,85 @@ class Runner:
             release=release.name if release else None,
             lock=named,
             isolation=self.settings.isolation,
+            phase=order.phase,
+            ranks=order.ranks or 1,
         )
 
-    def _control(self, step: Step, plan: WorkerPlan, options: Mapping[str, Scalar]) -> Control:
-        key = (step, plan, tuple(sorted(options.items())))
+    def _control(self, job: Job, plan: WorkerPlan, options: Mapping[str, Scalar]) -> tuple[Control, Prober]:
+        step = job.step
+        key = (step, plan, tuple(sorted(options.items())), job.phase, job.ranks)
         if key not in self._controls:
-            order = self._order(step, step.control, options, self.settings.seed)
+            clips = cycled(step.control, 2 * job.ranks) if job.ranks else step.control
+            order = self._order(replace(job, clips=clips, seed=None, probes=True), options)
             # It pays for late imports and first calls, which a limit chosen for cases does not allow for.
             order = replace(order, describe=True, timeout=min(3 * order.timeout, order.timeout + 60))
-            control = self._controls[key] = self._run_control(step, plan, order)
+            control = self._run_control(step, plan, order)
+            run = partial(self._try, step, plan, control.method, control.trial)
+            self._controls[key] = control, Prober(run, control.trial)
             if control.note:
                 log.warning("%s: %s", step.id, control.note)
         return self._controls[key]
 
     def _run_control(self, step: Step, plan: WorkerPlan, order: Order) -> Control:
         def attempt(method: Method) -> Control:
-            made = self._workers.run(plan, method, order)
-            return Control(method, made, self._judge(step, order, made, None))
+            return Control(method, self._try(step, plan, method, None, order))
 
         first = attempt(Method(self.settings.isolation))
-        if self.settings.isolation == "process" or first.judgement.verdict == Verdict.ERROR:
+        cold = first.trial.evidence
+        if self.settings.isolation == "process" or first.trial.judgement.verdict == Verdict.ERROR:
             return first
         if not first.trained:
+            # A command's first fork has imported nothing, so that is not what makes it slow.
+            if step.command and (not cold.outcome.main.is_forked or cold.outcome.ending == "timeout"):
+                return first
             fresh = attempt(Method("process"))
             note = "the healthy control fails under a fork, so each case gets a fresh process"
             return replace(fresh, note=note) if fresh.trained else first
-        cold = first.attempt.outcome.main
-        if not cold.modules:
+        if not (
+            modules := max(
+                (each.modules for each in cold.outcome.processes if each.is_copy), key=len, default=()
+            )
+        ):
             return first
         # What the control imported late, the parent now imports once. That can spoil forking, hence again.
-        warmed = attempt(Method("fork", cold.modules))
-        if warmed.trained and _updates(warmed.attempt.outcome) == _updates(first.attempt.outcome):
+        warmed = attempt(Method("fork", modules))
+        if warmed.trained and warmed.trial.evidence.training.updates == cold.training.updates:
             return warmed
         self._workers.close()
-        why = "makes other updates" if warmed.trained else f"is {warmed.judgement.verdict}"
+        why = "makes other updates" if warmed.trained else f"is {warmed.trial.judgement.verdict}"
         note = f"with its late imports made beforehand, the control {why}, so each case imports them again"
         return replace(first, note=note)
 
-    def _judge(self, step: Step, order: Order, attempt: Attempt, control: Attempt | None) -> Judgement:
-        healthy = (control.clips, control.outcome.log) if control else ((), "")
+    def _try(
+        self, step: Step, plan: WorkerPlan, method: Method, control: Trial | None, order: Order
+    ) -> Trial:
+        healthy = control.evidence if control else None
+        command = order.code if isinstance(order.code, Command) else None
+        if command:
+            order = replace(order, goal=goal_for(order, command, healthy.training if healthy else None))
+        if healthy and not any(each.helper_error for each in healthy.outcome.processes):
+            order = replace(order, minds_helpers=True)
+        attempt = self._workers.run(plan, method, order)
         evidence = Evidence(
             attempt.outcome,
-            clip_ids=[clip.id for clip in attempt.clips],
+            Clues(attempt.clips, *((healthy.clues.clips, healthy.outcome.log) if healthy else ((), ""))),
             clip_paths=[f"{attempt.folder}/clips/{clip.file}" for clip in attempt.clips],
-            control=control.outcome if control else None,
+            control=healthy,
             overrides=step.toolkit.overrides,
+            validation_errors=self.settings.validation_errors,
+            program=os.path.basename(command.words[0]) if command else None,
+            loss_pattern=command.loss if command else None,
+            phase=order.phase,
             device=order.device,
             learns=order.device not in step.data_path_only,
             timeout=order.timeout,
             memory=self.settings.memory,
-            clues=Clues(attempt.clips, *healthy),
-            validation_errors=self.settings.validation_errors,
         )
-        return judge(evidence)
+        return Trial(order, evidence, judge(evidence))
 
     def _with_surroundings(self, result: Result, step: Step, plan: WorkerPlan, control: Control) -> Result:
-        software, target = control.attempt.outcome.main.software, plan.target
+        evidence, target = control.trial.evidence, plan.target
+        software = evidence.process.software
         release = result.release or software.version
         if target.release and (target.python or target.image or target.requirements):
             # The same number need not be the same code, or the same torch, as the lock's.
@@ -223,49 +295,91 @@ class Runner:
         notes = [control.note] if control.note else []
         if result.device in step.data_path_only:
             notes.append(f"on {result.device} only the data path works, so loss and gradients are not judged")
+        if step.command and control.trained:
+            notes += _unwatched(evidence)
+        is_forked = step.function or evidence.outcome.main.is_forked
         return replace(
             result,
             release=release,
-            isolation=control.method.isolation,
+            isolation=control.method.isolation if is_forked else "process",
             device_name=self._workers.gpu_name,
             versions=dict(software.versions),
             imported_from=software.imported_from,
             notes=notes,
         )
 
+    def _control_failed(
+        self, result: Result, step: Step, control: Trial, options: Mapping[str, Scalar]
+    ) -> Result:
+        found, evidence = control.judgement, control.evidence
+        code, reason = found.code, found.reason
+        if found.verdict != Verdict.ERROR:
+            code = Reason.CONTROL_FAILED
+            if fault := loader_fault(found.chain):
+                reason = f"a native library does not load ({fault})"
+            reason = (
+                f"the healthy control must train before any case counts, and it is {found.verdict}: {reason}."
+            )
+            if step.command:
+                cause = likely_cause(found, evidence.process.training, evidence.outcome.log)
+                reason += (
+                    f" Likely cause: {cause}"
+                    if cause
+                    else " Run the command by hand on the data that is kept."
+                )
+            else:
+                given = " ".join(option_flags(options))
+                first = f"Check {given}, fix the step" if given else "Fix the step"
+                reason += f" {first}, or declare another control in toolkit.toml"
+        if step.command and code in (Reason.CONTROL_FAILED, Reason.STEP_UNLOADABLE):
+            key = f"{step.id} {result.phase}"
+            command, data = self._kept[key] = self._kept.get(key) or keep_data(control.order, step)
+            result = replace(result, command=command, notes=[*result.notes, data])
+        judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
+        return with_findings(result, evidence, judgement)
 
-def _control_failed(result: Result, control: Control, options: Mapping[str, Scalar]) -> Result:
-    found = control.judgement
-    code, reason = found.code, found.reason
-    if found.verdict != Verdict.ERROR:
-        code = Reason.CONTROL_FAILED
-        if fault := loader_fault(found.chain):
-            reason = f"a native library does not load ({fault})"
-        given = " ".join(option_flags(options))
-        first = f"Check {given}, mend the step" if given else "Mend the step"
-        reason = (
-            f"the healthy control must train before any case counts, and it is {found.verdict}: {reason}. "
-            f"{first}, or declare another control in toolkit.toml"
+
+def _unwatched(control: Evidence) -> list[str]:
+    """What cannot be seen in this command."""
+    if control.training.backwards:
+        uncounted = control.counted is None and control.phase == "train"
+        return (
+            ["the clips that enter this model cannot be counted, so only probes show one missing"]
+            if uncounted
+            else []
         )
-    judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
-    return with_findings(result, control.attempt, judgement)
+    if control.loss_pattern:
+        return ["no torch was seen to train, so gradients, updates and the clips used were not watched"]
+    return [
+        "no torch was seen to train, so loss, gradients, updates and the clips used were not watched; "
+        "--loss PATTERN reads the loss from the log"
+    ]
 
 
-def with_findings(result: Result, attempt: Attempt, judgement: Judgement) -> Result:
-    outcome = attempt.outcome
-    staging = f"{attempt.folder}/clips/" if attempt.folder else "\0"
+def with_findings(result: Result, evidence: Evidence, judgement: Judgement) -> Result:
+    outcome, process, training = evidence.outcome, evidence.process, evidence.training
+    staging = f"{os.path.dirname(evidence.clip_paths[0])}/" if evidence.clip_paths else "\0"
 
     def tidy(text: str) -> str:
         text = text.replace(staging, "")
         return _STAGING.sub("", text) if "oddclip-run-" in text else text
 
-    process = outcome.main
     chain, deciding, log = judgement.chain or process.chain, judgement.error, outcome.log
-    if outcome.ending == "timeout" or process.ending == "died":
+    if (outcome.ending == "timeout" or process.ending == "died") and not judgement.chain:
         log, frames = split_stack_dump(log)
         deciding = Error(process.signal or "Timeout", "", frames) if frames else None
         chain = (deciding,) if deciding else ()
-    watched = process.training.grad_norm if process.training else None
+    loss, notes = process.loss, list(result.notes)
+    if evidence.program:
+        loss = training.bad_loss or next(iter(evidence.losses), None)
+    if judgement.verdict == Verdict.TRAINED and training.zeroed and evidence.phase == "train":
+        notes.append(f"the CTC loss of {counted(training.zeroed, 'clip')} was infinite, and was set to zero")
+    if (
+        result.ranks > 1
+        and process.ending in ("raised", "died")
+        and judgement.code != Reason.RANKS_OUT_OF_STEP
+    ):
+        notes.append(f"rank {process.rank} failed first")
     return replace(
         result,
         verdict=judgement.verdict,
@@ -276,24 +390,21 @@ def with_findings(result: Result, attempt: Attempt, judgement: Judgement) -> Res
         names_clip=judgement.names_clip,
         advice=judgement.advice,
         seconds=round(outcome.seconds, 4),
-        loss=_plain(process.loss),
-        grad_norm=_plain(process.grad_norm if watched is None else watched),
-        updates=_updates(outcome),
-        used=process.used,
+        loss=_plain(loss),
+        grad_norm=_plain(process.grad_norm if training.grad_norm is None else training.grad_norm),
+        updates=training.updates if process.training else None,
+        used=evidence.counted if evidence.program and process.ending == "returned" else process.used,
         peak_memory=outcome.peak_memory,
         error_type=judgement.error.type if judgement.error else None,
         raised=where_raised(deciding) if deciding else None,
         errors=[_stored(error, tidy(error.message[:MESSAGE_CHARACTERS])) for error in chain],
         log=tidy(log[-(LOG_CHARACTERS // 4 if judgement.verdict == Verdict.TRAINED else LOG_CHARACTERS) :]),
+        notes=notes,
     )
 
 
 def try_command(step: str, clips: Sequence[str], flags: Sequence[str]) -> str:
     return shlex.join(["oddclip", "try", step, *clips, *flags])
-
-
-def _updates(outcome: Outcome) -> int | None:
-    return outcome.main.training.updates if outcome.main.training else None
 
 
 def _plain(number: float | None) -> float | str | None:

@@ -4,13 +4,15 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from oddclip.cases.case import Case
+from oddclip.cases.case import PHASES, Case
 from oddclip.cases.load import load_cases
 from oddclip.errors import UsageError, located, suggest
 from oddclip.files.paths import bundled
+from oddclip.runner.commands import check_command_flags
 from oddclip.runner.options import check_options, takes
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import Catalogue, release_named
+from oddclip.toolkits.commands import is_filed_name
 from oddclip.toolkits.file_steps import is_file_step, names_step
 from oddclip.toolkits.toolkit import Step
 
@@ -25,11 +27,18 @@ class CaseTest:
     case: Case
     release: str | None = None  # None: the step's default, or the one that the settings name
     repeat: int = 0  # added to the seed
+    phase: str = "train"
 
     @property
     def name(self) -> str:
-        variant = [self.release, f"repeat{self.repeat + 1}" if self.repeat else None]
+        phase = None if self.phase == (self.case.phase or "train") else self.phase
+        variant = [self.release, phase, f"repeat{self.repeat + 1}" if self.repeat else None]
         return self.case.id + (f"[{'-'.join(filter(None, variant))}]" if any(variant) else "")
+
+    def ranks(self, settings: Settings) -> int | None:
+        """An edge case about ranks takes as many as the run has."""
+        own = self.case.ranks
+        return own if own and self.case.step else settings.ranks or own
 
     @property
     def id(self) -> str:
@@ -43,14 +52,14 @@ def all_cases(settings: Settings) -> list[Case]:
 
 
 def default_steps(catalogue: Catalogue, settings: Settings) -> list[str]:
-    """What a project names, else its own toolkits, else everything."""
+    """What a project names, else its own commands and toolkits, else everything."""
     own = [name for name, folder in catalogue.folders.items() if folder.parent != bundled("fixtures")]
-    return list(settings.steps) or own or ["all"]
+    return list(settings.steps) or [*settings.commands, *own] or ["all"]
 
 
 def select_trials(names: Sequence[str], settings: Settings, repeats: int = 1) -> list[CaseTest]:
     """The tests of toolkits, steps, `all`, and ids such as `step::case`. Neighbours share a worker."""
-    catalogue = Catalogue.open(settings.toolkit_folders, settings.base)
+    catalogue = Catalogue.open(settings.toolkit_folders, settings.base, settings.commands)
     cases = all_cases(settings)
     for case in cases:
         if not case.source.is_relative_to(bundled("cases")):
@@ -65,6 +74,9 @@ def select_trials(names: Sequence[str], settings: Settings, repeats: int = 1) ->
             steps += (named := catalogue.steps_named([name]))
             tests += tests_of(named, cases, settings, repeats)
     check_options({step.id: step for step in steps}.values(), settings.options)
+    check_command_flags(steps, settings)
+    if settings.phase != "all" and not any(settings.phase in (step.phases or PHASES) for step in steps):
+        raise UsageError(f"--phase: none of these steps has the phase {settings.phase}; name one that has it")
     if settings.release:
         release_named(steps[0], settings.release)
     return _in_order(list({test.id: test for test in tests}.values()))
@@ -75,11 +87,16 @@ def tests_of(
 ) -> list[CaseTest]:
     """Each case on each step that it applies to, in each of its releases."""
     runs = [
-        (step, case, each) for step in steps for case in cases for each in _releases(step, case, settings)
+        CaseTest(step, case, release, phase=phase)
+        for step in steps
+        for phase in PHASES
+        for case in cases
+        if _runs_in(phase, step, case, settings)
+        for release in _releases(step, case, settings)
     ]
     if len(runs) * repeats > MOST_TESTS:
         raise UsageError(f"that makes {len(runs) * repeats:,} tests, over the limit of {MOST_TESTS:,}")
-    return _in_order([CaseTest(*run, repeat) for run in runs for repeat in range(repeats)])
+    return _in_order([replace(run, repeat=repeat) for run in runs for repeat in range(repeats)])
 
 
 def split_id(name: str, catalogue: Catalogue, cases: Sequence[Case]) -> tuple[Step, str] | None:
@@ -103,7 +120,14 @@ def _step_or_none(name: str, catalogue: Catalogue) -> Step | None:
 def _tests_named(
     step: Step, name: str, cases: Sequence[Case], settings: Settings, repeats: int
 ) -> list[CaseTest]:
-    tests = tests_of([step], cases, settings)
+    # An id says all that is needed to run it again.
+    phase = "all" if re.search(r"[-\[]valid[-\]]", name) else settings.phase
+    tests = tests_of([step], cases, replace(settings, phase=phase))
+    tests += [
+        CaseTest(step, case, phase=case.phase or "train")
+        for case in cases
+        if (case.phase or case.ranks) and applies(case, step) and all(test.case != case for test in tests)
+    ]
     repeated = re.fullmatch(r"(.*)(?:\[|(-))repeat([2-9]|[1-9]\d{1,6})\]", name)
     plain = repeated[1] + ("]" if repeated[2] else "") if repeated else name
     chosen = [test for test in tests if test.name == plain] or [
@@ -118,6 +142,18 @@ def _tests_named(
 def _in_order(tests: Sequence[CaseTest]) -> list[CaseTest]:
     toolkits = list(dict.fromkeys(test.step.toolkit.name for test in tests))
     return sorted(tests, key=lambda test: (toolkits.index(test.step.toolkit.name), test.release or ""))
+
+
+def _runs_in(phase: str, step: Step, case: Case, settings: Settings) -> bool:
+    """An edge case about validation or ranks waits for a run that asks for those."""
+    if phase not in (step.phases or PHASES) or (
+        case.step is None and case.ranks and (settings.ranks or 1) < 2
+    ):
+        return False
+    if case.phase:
+        return phase == case.phase and (case.step is not None or phase in settings.phases)
+    # What a case expects, it expects of training.
+    return phase in settings.phases and (phase == "train" or not (case.report or case.expect))
 
 
 def applies(case: Case, step: Step) -> bool:
@@ -144,7 +180,7 @@ def check_case(case: Case, step: Step) -> None:
 
 def _check_step_exists(case: Case, catalogue: Catalogue) -> None:
     # A case never brings a file's code into a run: only naming the step on the command line does.
-    if case.step and not is_file_step(case.step):
+    if case.step and not is_file_step(case.step) and not is_filed_name(case.step):
         with located(f"{case.source}: case {case.id}: step"):
             catalogue.step(case.step)
 

@@ -8,10 +8,13 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
+from oddclip.cases.case import MOST_RANKS, PHASES, may_be_command
 from oddclip.errors import UsageError, located, suggest
 from oddclip.files.paths import at_home
 from oddclip.files.tables import Scalar, Table, read_table
 from oddclip.files.text import read_text
+from oddclip.toolkits.load import load_commands
+from oddclip.toolkits.toolkit import Step
 from oddclip.units import format_size, parse_count, parse_size, parse_time
 
 MOST_SEED = (1 << 32) - 1
@@ -78,6 +81,25 @@ def _alphabet(text: str, _: Path) -> str:
 def _class_name(text: str, _: Path) -> str:
     if not all(part.isidentifier() for part in text.split(".")):
         raise UsageError(f"{text!r} is no name of an exception's class; give one name, such as AudioError")
+    return text
+
+
+def _row(text: str, _: Path) -> str:
+    from oddclip.datasets.writing import check_row
+
+    check_row(text)
+    return text
+
+
+def _pattern(text: str, _: Path) -> str:
+    try:
+        groups = re.compile(text).groups
+    except re.error as error:
+        raise UsageError(
+            f"{text!r} is no regular expression ({error}); write one such as 'loss=(\\S+)'"
+        ) from None
+    if groups > 1:
+        raise UsageError(f"{text!r} has {groups} groups; keep one, around the number")
     return text
 
 
@@ -186,6 +208,28 @@ class Settings:
         (), "validation-errors", "TYPE", "an exception type that is a clear error whatever its words",
         _class_name, repeats=True,
     )  # fmt: skip
+    phase: str = _setting(
+        "train", "phase", "train|valid|all", "the set that the odd clips go into (train)",
+        _one_of(*PHASES, "all"),
+    )  # fmt: skip
+    ranks: int | None = _setting(
+        None, "ranks", "N", "start N copies, with torchrun's variables", _count(1, MOST_RANKS)
+    )
+    updates: int | None = _setting(
+        None, "updates", "N", "let a command go on for N updates", _count(1, 1_000_000)
+    )
+    row: str | None = _setting(None, "row", "TEMPLATE", "a line of {rows}, such as '{path}|{text}'", _row)
+    loss: str | None = _setting(
+        None, "loss", "PATTERN", "finds the loss in the log of a command without torch", _pattern
+    )
+    no_probes: bool = _setting(False, "no-probes", None, "do not check that each odd part reached the model")
+    probes: bool = _setting(False, "probes", None, "probe every run of the search", group="probes")
+    commands: Mapping[str, Step] = field(default_factory=dict, hash=False)  # the project's, by name
+    given: frozenset[str] = field(default=frozenset(), compare=False)  # fields that the caller set
+
+    @property
+    def phases(self) -> tuple[str, ...]:
+        return PHASES if self.phase == "all" else (self.phase,)
 
 
 FLAGS = tuple(replace(each.metadata["flag"], dest=each.name) for each in fields(Settings) if each.metadata)
@@ -236,7 +280,8 @@ def load_settings(given: Mapping[str, Any], folder: Path, prefix: str = "--") ->
         else:
             earlier = () if flag.field == "requirements" else values.get(flag.field, ())
             values[flag.field] = (*earlier, *(flag.read(each, folder, place) for each in several))
-    return _reconcile(Settings(**values, base=folder), given, runtime_named="runtime" in values)
+    named = frozenset(flag.field for flag in FLAGS if given.get(flag.field) not in (None, False))
+    return _reconcile(Settings(**values, base=folder, given=named), given, runtime_named="runtime" in values)
 
 
 def by_field(named: Mapping[str, Any]) -> dict[str, Any]:
@@ -289,6 +334,12 @@ def _reconcile(settings: Settings, given: Mapping[str, Any], *, runtime_named: b
         settings = replace(settings, image=None)
     if settings.image and (not runtime_named or (given.get("image") and not given.get("runtime"))):
         settings = replace(settings, runtime="docker")
+    if {"probes", "no_probes"} <= settings.given:
+        raise UsageError("--probes and --no-probes contradict each other; leave one of them out")
+    if settings.probes and settings.no_probes:
+        settings = replace(
+            settings, probes="probes" in settings.given, no_probes="probes" not in settings.given
+        )
     if settings.image and settings.runtime == "local":
         raise UsageError("--image runs in Docker, and --runtime is local; leave one of them out")
     return settings
@@ -304,7 +355,7 @@ def _project_table(folder: Path) -> Table | None:
 
 def _from_project(table: Table) -> dict[str, Any]:
     keys = {key: flag for flag in _PROJECT_FLAGS for key in (flag.name, flag.name.replace("-", "_"))}
-    table.allow(*keys, "options", "installs", "steps")
+    table.allow(*keys, "options", "installs", "steps", "commands")
     base = table.path.parent
     values = {
         flag.field: _value(table, replace(flag, name=key))
@@ -315,8 +366,15 @@ def _from_project(table: Table) -> dict[str, Any]:
     return values | {
         "options": table.scalars("options"),
         "installs": {key: str(base / at_home(installs.require(key, str))) for key in installs.values},
-        "steps": tuple(str(base / name) if ":" in name else name for name in table.strings("steps")),
+        "steps": tuple(str(base / name) if ":" in name else name for name in _step_names(table)),
+        "commands": load_commands(table.table("commands")),
     }
+
+
+def _step_names(table: Table) -> tuple[str, ...]:
+    if any(map(may_be_command, names := table.strings("steps"))):
+        table.fail("steps", "holds a command; give it a name under [tool.oddclip.commands], and list that")
+    return names
 
 
 def _value(table: Table, flag: Flag) -> Any:

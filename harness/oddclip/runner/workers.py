@@ -1,23 +1,22 @@
 """Keeps one worker ready: set up, with the step imported, and replaced when it is lost."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
-from oddclip.clips.clip import ClipSpec, StagedClip
-from oddclip.clips.staging import stage_clips
-from oddclip.errors import HarnessError
-from oddclip.files.tables import Scalar
-from oddclip.judge.checks import Evidence, judge
+from oddclip.clips.alteration import Unalterable
+from oddclip.errors import HarnessError, UsageError
+from oddclip.judge.batch import Evidence
+from oddclip.judge.checks import judge
 from oddclip.progress import task
 from oddclip.runner.launching import WorkerPlan, open_runtime
+from oddclip.runner.orders import Attempt, Order, place_of, stage
 from oddclip.runtimes.connection import Connection, WorkerLost
 from oddclip.runtimes.facts import Outcome, ProcessFacts
 from oddclip.runtimes.runtime import Runtime, Target
 from oddclip.runtimes.staging import Staging, remove_tree
-from oddclip.toolkits.toolkit import Function
+from oddclip.toolkits.toolkit import Command, Function
 
 SETUP_SECONDS = 900.0
 # An import may take any time while it moves on. One module may take the time limit, or this if that is less.
@@ -25,31 +24,6 @@ LEAST_IMPORT_SECONDS = 10.0
 # Beyond a limit, for the worker to notice it and answer.
 GRACE_SECONDS = 30.0
 _READY = Outcome(processes=(ProcessFacts("returned"),))
-
-
-@dataclass(frozen=True)
-class Order:
-    """What a worker is asked to run: a job with every default filled in."""
-
-    function: Function
-    clips: Sequence[ClipSpec]
-    options: Mapping[str, Scalar]
-    device: str
-    seed: int
-    alphabet: str
-    timeout: float
-    import_timeout: float
-    kind: str = "step"  # or setup
-    describe: bool = False  # also report the software and the modules that the step needed
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """An order's outcome, and the clips as the step had them."""
-
-    outcome: Outcome
-    clips: Sequence[StagedClip] = ()
-    folder: Path | None = None  # where the clips were
 
 
 @dataclass(frozen=True)
@@ -75,8 +49,9 @@ class Worker:
 
     def import_step(self, order: Order, modules: Sequence[str]) -> Outcome:
         """From now on children are born with it. Until then, each imports for itself."""
-        request = {"do": "import", "modules": list(modules), **self._place(order)}
-        with task(f"importing {order.function.file.name}", unit="") as importing:
+        request = {"do": "import", "modules": list(modules), **place_of(order, self.plan.cwd)}
+        what = order.code.file.name if isinstance(order.code, Function) else "what the command needs"
+        with task(f"importing {what}", unit="") as importing:
             try:
                 answer = self._connection.ask(request, order.import_timeout + 5, importing)
             except WorkerLost as lost:
@@ -90,33 +65,23 @@ class Worker:
         request = {"do": "find-gpu", "folder": "gpu", "import_timeout": SETUP_SECONDS, "memory": None}
         return Outcome.from_answer(self._connection.ask(request, SETUP_SECONDS + GRACE_SECONDS)).main
 
-    def run(self, order: Order) -> Attempt:
+    def run(self, order: Order, method: Method) -> Attempt:
         folder = self.staging.path / str(next(self._numbers))
-        toolkit = self.plan.target.toolkit
         try:
             self.staging.restore_shared()
-            (folder / "work").mkdir(parents=True)
-            clips = stage_clips(order.clips, folder / "clips", seed=order.seed, alphabet=order.alphabet)
-            request = {
-                "do": order.kind,
-                **self._place(order),
-                "function": order.function.name,
-                "folder": folder.name,
-                "clips": [vars(clip) | {"extra": dict(clip.extra)} for clip in clips],
-                "options": dict(order.options),
-                "device": order.device,
-                "seed": order.seed,
+            clips, request = stage(order, folder, self.plan.target.toolkit)
+            request |= place_of(order, self.plan.cwd) | {
                 "in_workdir": self.plan.cwd is None,
-                "timeout": order.timeout,
-                "memory": self.plan.memory if order.kind == "step" else None,
-                "describe": order.describe,
-                "package": toolkit.package,
-                "module": toolkit.module,
+                "memory": None if order.is_setup else self.plan.memory,
+                "forks": method.isolation == "fork",
+                "may_mount": not os.environ.get("ODDCLIP_MIRROR"),
             }
             answer = self._connection.ask(request, order.import_timeout + order.timeout + GRACE_SECONDS)
         finally:
             remove_tree(folder)
-        if order.kind == "setup":
+            if isinstance(order.code, Command):
+                remove_tree(self.staging.path / "caches")
+        if order.is_setup:
             self.staging.keep_shared()
         return Attempt(Outcome.from_answer(answer), clips, folder)
 
@@ -129,14 +94,6 @@ class Worker:
         finally:
             self.staging.remove()
 
-    def _place(self, order: Order) -> dict[str, Any]:
-        folders = [order.function.file.parent, *filter(None, [self.plan.cwd])]
-        return {
-            "file": str(order.function.file),
-            "folders": [str(folder) for folder in folders],
-            "import_timeout": order.import_timeout,
-        }
-
 
 class WorkerManager:
     """Holds at most one worker, and starts another when an order needs other surroundings."""
@@ -147,7 +104,7 @@ class WorkerManager:
         self._runtimes: dict[Target, Runtime | HarnessError] = {}
         self._worker: Worker | None = None
         self._isolation = ""
-        self._ready: set[tuple[Function, Method]] = set()
+        self._ready: set[tuple[Function | Command, Method]] = set()
         self._set_up: Outcome | None = None
 
     def run(self, plan: WorkerPlan, method: Method, order: Order) -> Attempt:
@@ -170,7 +127,9 @@ class WorkerManager:
         try:
             worker, readiness = self._prepare(plan, method, order)
             started = readiness.returned
-            attempt = worker.run(order) if started else Attempt(readiness)
+            attempt = worker.run(order, method) if started else Attempt(readiness)
+        except (Unalterable, UsageError):
+            raise  # before the worker was asked
         except BaseException as error:
             # Whatever broke the wait, such as pytest-timeout, the worker's next answer is of no use.
             self.close()
@@ -194,10 +153,10 @@ class WorkerManager:
             if plan.gpu is not None:
                 self._verify_gpu(self._worker)
         worker = self._worker
-        if method.isolation == "fork" and (order.function, method) not in self._ready:
+        if method.isolation == "fork" and (order.code, method) not in self._ready:
             if not (imported := worker.import_step(order, method.modules)).returned:
                 return worker, imported
-            self._ready.add((order.function, method))
+            self._ready.add((order.code, method))
         self._set_up = self._set_up or self._setup(worker, order)
         return worker, self._set_up
 
@@ -225,8 +184,9 @@ class WorkerManager:
         setup = worker.plan.target.toolkit.setup
         if setup is None:
             return _READY
-        order = replace(order, function=setup, clips=(), kind="setup", timeout=SETUP_SECONDS, seed=0)
-        outcome = worker.run(replace(order, describe=False)).outcome
+        basics = (order.options, order.device, 0, order.alphabet, SETUP_SECONDS, order.import_timeout)
+        order = Order(setup, (), *basics, is_setup=True)
+        outcome = worker.run(order, Method("fork")).outcome
         if outcome.returned or outcome.main.ending == "unloadable":
             return outcome
         judgement = judge(Evidence(outcome, timeout=order.timeout))

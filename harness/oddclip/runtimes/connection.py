@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from oddclip.clips.staging import without_tags
 from oddclip.progress import Task
 from oddclip.runtimes.runtime import Ending, Launch, Runtime
 from oddclip.runtimes.staging import Staging
@@ -58,7 +59,7 @@ class Connection:
         try:
             self._socket.sendall(json.dumps({**request, "number": number}, default=str).encode() + b"\n")
             while (line := self._lines.readline()).endswith(b"\n"):
-                answer: dict[str, Any] = json.loads(line)
+                answer: dict[str, Any] = json.loads(without_tags(line.decode()))
                 if answer["number"] != number:
                     break
                 if "importing" not in answer:

@@ -1,5 +1,6 @@
 """The raw facts of one batch, as the worker reports them: one record for each process."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -23,9 +24,34 @@ class Software:
 class Training:
     """What the watch on torch saw."""
 
-    updates: int = 0
+    optimizers: tuple[int, ...] = ()  # how many updates each made
+    backwards: int = 0
     grad_norm: float | None = None  # the largest, or the first that was not finite
+    losses: tuple[float, ...] = ()  # the first that were differentiated
     bad_loss: float | None = None  # one that was differentiated though not finite
+    bad_weights: tuple[str, ...] = ()  # those that are not finite afterwards
+    bad_buffers: tuple[str, ...] = ()
+
+    saw_ctc: bool = False
+    zeroed: int = 0  # clips whose infinite CTC loss was set to zero
+    wholly_zeroed: int = 0  # those of them that had no other loss
+
+    clips: int | None = 0  # that trained in the first epoch; None if it has no end
+    batches: int = 0  # of the first epoch
+    validated: int = 0  # clips that the model was given without gradients, after it had trained
+    most_barren: int = 0  # the most passes and forward calls in a row without a backward pass
+
+    # Checksums, which a probe compares.
+    gradients: int = 0
+    inputs: int = 0
+
+    @property
+    def updates(self) -> int:
+        return sum(self.optimizers)
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.optimizers or self.backwards)
 
 
 @dataclass(frozen=True)
@@ -38,6 +64,20 @@ class ProcessFacts:
     signal: str | None = None
     exit_status: int | None = None
     problem: str | None = None  # how the step broke the contract
+    ended_at: float = math.inf  # in seconds from the start
+    has_enough: bool = False  # it was stopped, having shown all that was asked
+    handled: Chain = ()  # the error that it was handling when it called sys.exit
+    helper_error: Chain = ()  # that of a thread or a child process which died
+
+    is_copy: bool = False  # started by the worker, and not by the step
+    is_forked: bool = False  # a command that ran inside the warm worker's fork
+    is_mirrored: bool = False  # a command that ran in a mirror of its project
+    asked_phase: bool = False
+    rank: int | None = None
+    ranks: int | None = None  # in its process group
+    collective: str | None = None  # the last that it entered
+    is_waiting: bool = False
+    updates_by_then: int = 0
 
     # What the step returned.
     loss: float | None = None
@@ -55,9 +95,9 @@ class ProcessFacts:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One batch. It `ended` by itself, was stopped at a limit, or was `lost` with the worker."""
+    """One batch. It `ended`, was stopped at a limit or with `stuck` ranks, or was `lost` with the worker."""
 
-    ending: Literal["ended", "timeout", "memory", "lost"] = "ended"
+    ending: Literal["ended", "timeout", "memory", "stuck", "lost"] = "ended"
     processes: tuple[ProcessFacts, ...] = (ProcessFacts(),)  # the step's own comes first
     log: str = ""
     seconds: float = 0.0

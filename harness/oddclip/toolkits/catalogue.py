@@ -1,10 +1,12 @@
 """Finds toolkits and steps by name."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from oddclip.errors import UsageError, suggest
 from oddclip.files.paths import bundled
+from oddclip.toolkits.commands import command_step, is_command, is_filed_name
 from oddclip.toolkits.file_steps import file_step, is_file_step
 from oddclip.toolkits.load import load_toolkit
 from oddclip.toolkits.toolkit import Release, Step, Toolkit
@@ -13,21 +15,24 @@ from oddclip.toolkits.toolkit import Release, Step, Toolkit
 class Catalogue:
     """Reads a toolkit.toml only when it is asked for, so one broken toolkit stops no other."""
 
-    def __init__(self, folders: dict[str, Path], base: Path) -> None:
+    def __init__(self, folders: dict[str, Path], base: Path, commands: Mapping[str, Step] = {}) -> None:
         self.folders = folders
+        self.commands = dict(commands)  # the project's, by name
         self._base = base
         self._loaded: dict[str, tuple[Toolkit, list[Step]]] = {}
 
     @classmethod
-    def open(cls, folders: Iterable[Path] = (), base: Path | None = None) -> "Catalogue":
-        """The bundled toolkits, and those at or directly under `folders`, which win by name."""
+    def open(
+        cls, folders: Iterable[Path] = (), base: Path | None = None, commands: Mapping[str, Step] = {}
+    ) -> "Catalogue":
+        """The bundled toolkits, those at or directly under `folders`, and commands. The later win by name."""
         found = _toolkits_under(bundled("fixtures"))
         for folder in folders:
             own = _toolkits_under(folder.resolve())
             if not own:
                 raise UsageError(f"{folder}: holds no toolkit.toml; `oddclip init` writes one")
             found |= own
-        return cls(dict(sorted(found.items())), base or Path.cwd())
+        return cls(dict(sorted(found.items())), base or Path.cwd(), commands)
 
     @property
     def toolkits(self) -> dict[str, Toolkit]:
@@ -35,13 +40,21 @@ class Catalogue:
 
     @property
     def steps(self) -> dict[str, Step]:
-        return {step.id: step for name in self.folders for step in self._load(name)[1]}
+        return {step.id: step for name in self.folders for step in self._load(name)[1]} | self.commands
 
     def toolkit(self, name: str) -> Toolkit:
         return self._load(name)[0]
 
     def step(self, name: str) -> Step:
-        if is_file_step(name):
+        if name in self.commands:
+            return self.commands[name]
+        if is_command(name, self._base):
+            return command_step(name, self._base)
+        if is_filed_name(name):
+            raise UsageError(
+                f"{name} stands for a command, which no file can supply; give the command itself"
+            )
+        if ":" in name or is_file_step(name):
             return file_step(name, self._base)
         toolkit = name.partition("/")[0]
         steps = {step.id: step for step in self._load(toolkit)[1]} if toolkit in self.folders else self.steps
@@ -57,7 +70,7 @@ class Catalogue:
         for name in names:
             if name == "all":
                 chosen += self.steps.values()
-            elif "/" in name.rstrip("/") or is_file_step(name):
+            elif name in self.commands or re.search(r"[/:{\s]|\.py$", name.rstrip("/")):
                 chosen.append(self.step(name))
             else:
                 chosen += self._load(name.rstrip("/"))[1]
@@ -65,7 +78,9 @@ class Catalogue:
 
     def _load(self, name: str) -> tuple[Toolkit, list[Step]]:
         if name not in self.folders:
-            raise UsageError(f"there is no toolkit {name!r}; {suggest(name, self.folders)}")
+            raise UsageError(
+                f"there is no toolkit {name!r}; {suggest(name, [*self.folders, *self.commands])}"
+            )
         if name not in self._loaded:
             folder = self.folders[name]
             self._loaded[name] = load_toolkit(folder, bundled=folder.parent == bundled("fixtures"))

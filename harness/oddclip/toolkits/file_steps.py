@@ -4,22 +4,24 @@ import os
 import re
 from pathlib import Path
 
+from oddclip.cases.case import may_be_command
 from oddclip.errors import UsageError, suggest
 from oddclip.files.paths import at_home
 from oddclip.files.text import read_text
+from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.toolkit import Function, Step, Toolkit
 
 
 def is_file_step(name: str) -> bool:
-    return ":" in name or name.endswith(".py")
+    return (":" in name or name.endswith(".py")) and not may_be_command(name)
 
 
 def names_step(written: str, step: Step, holder: Path) -> bool:
     """Whether a name in the file `holder` means `step`, from whichever folder oddclip was called."""
-    if written == step.id:
+    if written in (step.id, filed_name(step)):
         return True
     file, _, function = written.rpartition(":")
-    if not is_file_step(step.id) or function != step.function.name:
+    if step.function is None or not is_file_step(step.id) or function != step.function.name:
         return False
     nearest = next(filter(os.path.isfile, (folder / file for folder in holder.resolve().parents)), None)
     return nearest is not None and nearest.resolve() == step.function.file.resolve()
@@ -27,6 +29,8 @@ def names_step(written: str, step: Step, holder: Path) -> bool:
 
 def portable_name(step: Step, holder: Path) -> str:
     """The name to write in `holder`, which must hold no path of one machine or of one caller's folder."""
+    if step.function is None:
+        return filed_name(step) or step.id
     if not is_file_step(step.id) or not step.id.startswith(("/", "../")):
         return step.id
     file = os.path.relpath(step.function.file.resolve(), holder.resolve().parent)

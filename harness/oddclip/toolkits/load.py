@@ -1,14 +1,25 @@
 """Reads and checks toolkit.toml."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from oddclip.cases.case import ASPECTS
+from oddclip.cases.case import ASPECTS, PHASES
 from oddclip.clips.clip import DEFAULT_ALPHABET, ClipSpec
 from oddclip.clips.spec import parse_clips
 from oddclip.errors import UsageError
 from oddclip.files.tables import Table, read_table
-from oddclip.toolkits.toolkit import DEFAULT_CONTROL, Function, Install, Override, Release, Step, Toolkit
+from oddclip.toolkits.commands import parse_command
+from oddclip.toolkits.toolkit import (
+    DEFAULT_CONTROL,
+    Command,
+    Function,
+    Install,
+    Override,
+    Release,
+    Step,
+    Toolkit,
+)
 
 FORMAT = 1
 DEVICES = ("cpu", "cuda")
@@ -37,10 +48,25 @@ def load_toolkit(folder: Path, *, bundled: bool = False) -> tuple[Toolkit, list[
         known=folder / "known.toml",
         bundled=bundled,
     )
-    steps = [_step(toolkit, name, each) for name, each in _named(table, "steps").items()]
+    steps = [_step(toolkit, f"{toolkit.name}/{name}", each) for name, each in _named(table, "steps").items()]
     if not steps:
-        table.fail("steps", 'there are none; add [steps.NAME] with run = "file.py:function"')
+        table.fail("steps", 'there are none; add [steps.NAME] with run = "file.py:function", or a command')
     return toolkit, steps
+
+
+def load_commands(table: Table) -> dict[str, Step]:
+    """The steps of [tool.oddclip.commands]: each a command, or a table with the keys of a toolkit's step."""
+    whole = {
+        name: each if isinstance(each, dict) else {"command": each} for name, each in table.values.items()
+    }
+    parent = Table(table.path, {table.place: whole})
+    steps = {}
+    for name, each in _named(parent, table.place).items():
+        each.require("command", str)
+        if name == "all":
+            each.fail("", "stands for every step; choose another name")
+        steps[name] = _step(Toolkit(name, table.path.parent), name, each)
+    return steps
 
 
 def _named(table: Table, key: str) -> dict[str, Table]:
@@ -77,13 +103,36 @@ def _function(table: Table, key: str) -> Function:
     return Function(path.resolve(), name)
 
 
-def _override(table: Table) -> Override:
-    table.allow("pattern", "verdict", "reason")
-    pattern = table.require("pattern", str)
+def _command(table: Table) -> Command | None:
+    if "command" not in table.values:
+        for key in ("row", "loss", "updates"):
+            if key in table.values:
+                table.fail(key, "belongs to a command; remove it")
+        return None
+    if "run" in table.values:
+        table.fail("command", "stands in for run; remove one of the two")
+    text, loss = table.require("command", str), table.optional("loss", str)
+    try:
+        command = parse_command(text, table.path.parent.resolve())
+    except UsageError as error:
+        table.fail("command", str(error))
+    if loss is not None:
+        _check_pattern(table, "loss")
+    return replace(command, row=table.optional("row", str), loss=loss, updates=table.optional("updates", int))
+
+
+def _check_pattern(table: Table, key: str) -> str:
+    pattern = table.require(key, str)
     try:
         re.compile(pattern)
     except re.error as error:
-        table.fail("pattern", f"{error}; write a regular expression")
+        table.fail(key, f"{error}; write a regular expression")
+    return pattern
+
+
+def _override(table: Table) -> Override:
+    table.allow("pattern", "verdict", "reason")
+    pattern = _check_pattern(table, "pattern")
     verdict = table.choice("verdict", ("rejected", "crashed")) or table.require("verdict", str)
     return Override(pattern, verdict, table.require("reason", str))
 
@@ -104,24 +153,29 @@ def _control(table: Table) -> tuple[ClipSpec, ...]:
 def _step(toolkit: Toolkit, name: str, table: Table) -> Step:
     table.allow(
         "run", "description", "recipe", "releases", "options", "trusted_options", "ignores", "alphabet",
-        "control", "smallest_batch", "data_path_only", "timeout", "reports_only",
+        "control", "smallest_batch", "data_path_only", "timeout", "reports_only", "phases", "command", "row",
+        "loss", "updates",
     )  # fmt: skip
     releases = {release.name: release for release in toolkit.releases}
-    for key, kind in (("smallest_batch", int), ("timeout", float)):
+    for key, kind in (("smallest_batch", int), ("timeout", float), ("updates", int)):
         if not table.get(key, kind, 1) > 0:
             table.fail(key, "write a number above 0")
     alphabet = table.get("alphabet", str, DEFAULT_ALPHABET)
     if not alphabet.strip():
         table.fail("alphabet", "is empty; list the letters that the step's tokenizer knows")
+    command = _command(table)
+    declares_options = "options" in table.values or toolkit.bundled or command
     return Step(
-        id=f"{toolkit.name}/{name}",
+        id=name,
         toolkit=toolkit,
-        function=_function(table, "run"),
+        function=None if command else _function(table, "run"),
+        command=command,
+        phases=table.strings("phases", PHASES) or (("train",) if toolkit.bundled else None),
         description=table.get("description", str, ""),
         recipe=table.optional("recipe", str),
         releases=tuple(releases[each] for each in table.strings("releases", releases))
         or toolkit.releases[:1],
-        options=table.scalars("options") if "options" in table.values or toolkit.bundled else None,
+        options=table.scalars("options") if declares_options else None,
         trusted_options=table.strings("trusted_options"),
         ignores=table.strings("ignores", ASPECTS),
         alphabet=alphabet,

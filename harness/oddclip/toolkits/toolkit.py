@@ -17,6 +17,21 @@ class Function:
 
 
 @dataclass(frozen=True)
+class Command:
+    """A training command. Its words still hold their placeholders."""
+
+    text: str
+    words: tuple[str, ...]
+    variables: tuple[tuple[str, str], ...]  # the NAME=value words before the program
+    forms: tuple[str, ...]  # of the datasets that it takes
+    folder: Path  # where it runs
+    # Defaults for the settings of these names.
+    row: str | None = None
+    loss: str | None = None
+    updates: int | None = None
+
+
+@dataclass(frozen=True)
 class Release:
     """What one release needs. Its lock pins all that this resolves to."""
 
@@ -67,9 +82,11 @@ class Toolkit:
 
 @dataclass(frozen=True)
 class Step:
+    """What trains on a batch: a function, or else a command."""
+
     id: str
     toolkit: Toolkit
-    function: Function
+    function: Function | None
     description: str = ""
     recipe: str | None = None
     releases: tuple[Release, ...] = ()  # those that it runs on; the first is its default
@@ -83,4 +100,6 @@ class Step:
     smallest_batch: int = 1
     data_path_only: tuple[str, ...] = ()  # devices on which loss and gradients mean nothing
     timeout: float | None = None
-    reports_only: bool = False  # built to reproduce reports, so the edge catalogue passes it by
+    reports_only: bool = False  # built to reproduce reports, so the edge catalogue skips it
+    command: Command | None = None
+    phases: tuple[str, ...] | None = None  # None: undeclared, so a run finds out

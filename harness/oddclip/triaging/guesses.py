@@ -106,9 +106,10 @@ def rank_steps(steps: Iterable[Step], chain: Chain, text: str, known: Collection
     def score(step: Step) -> tuple[int, ...]:
         toolkit, _, name = step.id.partition("/")
         words = [_squashed(word) for word in name.split("-")]
-        own_file = not step.toolkit.bundled and step.function.file.name in files
+        function = None if step.toolkit.bundled else step.function
+        own_file = function is not None and function.file.name in files
         return (
-            own_file and _squashed(step.function.name) in frames,
+            own_file and function is not None and _squashed(function.name) in frames,
             own_file or in_frames(step.toolkit, chain),
             step.id in known,
             _squashed(toolkit) in prose,

@@ -69,17 +69,32 @@ class Batch(object):
 
     Train on `clips`, on `device`, with `options`. random, numpy and torch are already seeded with `seed`.
     `workdir` is an empty folder, and `shared` is the one that the toolkit's setup filled.
+
+    Where `phase` is "valid", train on the `healthy` clips and then validate on `clips`. Under --ranks, each
+    copy has its `rank` of `ranks`, torchrun's variables, and all the clips.
     """
 
     def __init__(self, staging, request):
         # type: (str, Mapping[str, Any]) -> None
         folder = os.path.join(staging, request["folder"])
         self.clips = [Clip(os.path.join(folder, "clips"), each) for each in request["clips"]]
+        healthy = request.get("healthy", ())
+        self.healthy = [Clip(os.path.join(folder, "healthy"), each) for each in healthy]
+        self.rank = request.get("rank", 0)  # type: int
+        self.ranks = request.get("ranks") or 1  # type: int
+        self._phase = request.get("phase", "train")  # type: str
+        self.was_phase_read = False
         self.options = request["options"]  # type: Dict[str, Any]
         self.device = request["device"]  # type: str
         self.seed = request["seed"]  # type: int
         self.workdir = os.path.join(folder, "work")
         self.shared = os.path.join(staging, "shared")
+
+    @property
+    def phase(self):
+        # type: () -> str
+        self.was_phase_read = True  # a step that never asks would pass "valid" by training
+        return self._phase
 
     def run(self, argv, stdin=None, env=None, memory=None, cwd=None):
         # type: (Sequence[Any], Any, Optional[Mapping[str, Any]], Optional[int], Optional[str]) -> Output

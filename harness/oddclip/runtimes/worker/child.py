@@ -1,38 +1,44 @@
-"""The life of one child: from the fork to its last word."""
+"""The life of one child, and of its copies if there are ranks: from the fork to the last word."""
 
-import importlib
 import os
-import random
 import resource
 import signal
+import socket
 import sys
 import tempfile
 import time
 
-from . import processes, surroundings, wire
+from . import processes, surroundings, watching
 from .batch import Batch, read_returned
+from .command import Command
 from .exceptions import describe_current
-from .importing import announcing_imports, load_file, when_imported
-from .record import Record
-from .watch import Watch
+from .importing import announcing_imports, load_file
+from .record import Record, flush
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, List
-
-# Makes a child print where it is. Harmless where nothing handles it.
-SHOW_STACK = signal.SIGURG
+    from typing import Any, Callable, Dict, List, Optional, Set
 
 
 def live(staging, request, log):
     # type: (str, Dict[str, Any], int) -> None
     """Never returns."""
-    pid = os.getpid()
     try:
         record = Record(os.path.join(staging, request["folder"]))
         _isolate(log, record.folder)
-        record.tell()
-        facts = _act(staging, request, record)
+        command = Command(staging, request) if request["do"] == "command" else None
+        rank = _fork_ranks(request.get("ranks"))
+        pid = os.getpid()
+        record.tell(is_copy=True, rank=rank)
+        if request["do"] == "find-gpu":
+            facts = dict(surroundings.describe_gpu(), ending="returned")
+        else:
+            orders = dict(request["watch"], folder=record.folder, mirror=command and command.mirror)
+            watching.pass_on(orders)
+            if command:
+                facts = _run_command(command, request, orders, record)
+            else:
+                facts = _call_step(Batch(staging, dict(request, rank=rank or 0)), request, orders, record)
         # A step that forks may come back twice.
         if os.getpid() == pid:
             flush()
@@ -43,7 +49,7 @@ def live(staging, request, log):
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:
-        os._exit(0)
+        os._exit(0 if request["do"] != "command" else 1)
 
 
 def use_temporary_folder(folder):
@@ -65,16 +71,45 @@ def _isolate(log, folder):
     os.dup2(log, 2)
     os.close(log)
     use_temporary_folder(os.path.join(folder, "tmp"))
-    if not wire.PYTHON_2:
-        faulthandler = importlib.import_module("faulthandler")
-        faulthandler.enable(2)
-        faulthandler.register(SHOW_STACK, 2)
+    watching.show_stack_on_request()
 
 
-def _act(staging, request, record):
-    # type: (str, Dict[str, Any], Record) -> Dict[str, Any]
-    if request["do"] == "find-gpu":
-        return dict(surroundings.describe_gpu(), ending="returned")
+def _fork_ranks(count):
+    # type: (Optional[int]) -> Optional[int]
+    """Returns in each copy, with its rank, and with the variables that torchrun would set."""
+    if not count:
+        return None
+    port, rank = _free_port(), 0
+    for other in range(1, count):
+        # Through a parent that exits, so that the supervisor adopts the copy and learns how it ends.
+        between = os.fork()
+        if between == 0:
+            if os.fork():
+                os._exit(0)
+            rank = other
+            break
+        os.waitpid(between, 0)
+    values = {
+        "RANK": rank, "LOCAL_RANK": rank, "ROLE_RANK": rank, "GROUP_RANK": 0, "GROUP_WORLD_SIZE": 1,
+        "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count, "ROLE_WORLD_SIZE": count,
+        "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "TORCHELASTIC_RUN_ID": "oddclip",
+    }  # fmt: skip
+    os.environ.update((name, str(value)) for name, value in values.items())
+    return rank
+
+
+def _free_port():
+    # type: () -> int
+    probe = socket.socket()
+    try:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+    finally:
+        probe.close()
+
+
+def _call_step(batch, request, orders, record):
+    # type: (Batch, Dict[str, Any], Dict[str, Any], Record) -> Dict[str, Any]
     try:
         with announcing_imports(lambda name: record.tell(importing=name)):
             function = getattr(load_file(request["file"], request["folders"]), request["function"])
@@ -82,15 +117,11 @@ def _act(staging, request, record):
         return {"ending": "unloadable", "chain": describe_current()}
     record.tell(importing=None)
 
-    batch = Batch(staging, request)
     clip_ids = [clip.id for clip in batch.clips]
     if request["in_workdir"]:
         os.chdir(batch.workdir)
-    watch = Watch()
-    _seed(batch.seed)
-    when_imported("torch", watch.attach)
-    # Touching every name copies its page from the parent, which takes milliseconds.
-    earlier = set(sys.modules if request["describe"] else ())
+    describe = _describer(request, lambda file: file.startswith(os.path.dirname(record.folder)))
+    watch = watching.start(orders, record)
     try:
         value = function(batch)
         if watch.torch is not None and watch.torch.cuda.is_initialized():
@@ -99,35 +130,43 @@ def _act(staging, request, record):
         facts.update(training=watch.facts(), ending="returned")
     except BaseException:
         facts = {"ending": "raised", "chain": describe_current()}
-    if request["describe"]:
-        facts["modules"] = _modules_since(earlier, staging)
-        facts["software"] = surroundings.describe_software(request["package"], request["module"])
-    return facts
+    return dict(facts, asked_phase=batch.was_phase_read, **describe())
 
 
-def _seed(seed):
-    # type: (int) -> None
-    random.seed(seed)
-    when_imported("numpy.random", lambda module: module.seed(seed))
-    when_imported("torch", lambda module: getattr(module, "manual_seed", id)(seed))
+def _run_command(command, request, orders, record):
+    # type: (Command, Dict[str, Any], Dict[str, Any], Record) -> Dict[str, Any]
+    if not request["ranks"]:
+        # A launcher's default port would be the same on every worker.
+        os.environ["MASTER_PORT"] = os.environ["PET_MASTER_PORT"] = str(_free_port())
+    record.tell(importing=None, is_forked=command.entry is not None, is_mirrored=bool(command.mirror))
+    if command.entry is None:
+        return command.become()
+    describe = _describer(request, lambda file: file.startswith(command.staging) or command.owns(file))
+    watch = watching.start(orders, record)
+    watch.publishes, watch.describe = True, describe
+    facts = command.run_here()
+    watch.publish()
+    return dict(facts, **describe())
 
 
-def _modules_since(earlier, staging):
-    # type: (Any, str) -> List[str]
+def _describer(request, is_private):
+    # type: (Dict[str, Any], Callable[[str], bool]) -> Callable[[], Dict[str, Any]]
+    """For the control: what it ran on, and the modules that it imported from now on."""
+    if not request["watch"]["describe"]:
+        return dict  # touching every name copies its page from the parent, which takes milliseconds
+    earlier = set(sys.modules)
+    return lambda: {
+        "modules": _modules_since(earlier, is_private),
+        "software": surroundings.describe_software(*request["watch"]["describe"]),
+    }
+
+
+def _modules_since(earlier, is_private):
+    # type: (Set[str], Callable[[str], bool]) -> List[str]
     names = []
     for name, module in list(sys.modules.items()):
         # Through __dict__, since lazy modules import or warn on any other access.
         file = getattr(module, "__dict__", {}).get("__file__") if name not in earlier else None
-        if isinstance(file, str) and not file.startswith(staging) and not name.endswith("main__"):
+        if isinstance(file, str) and not is_private(file) and not name.endswith("main__"):
             names.append(name)
     return names
-
-
-def flush():
-    # type: () -> None
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except Exception:
-            continue  # the step closed or replaced it
-    processes.LIBC.fflush(None)

@@ -53,7 +53,7 @@ def _describe(error, traceback):
     while traceback is not None:
         entries.append(traceback)
         traceback = traceback.tb_next
-    frames = [each for each in entries if os.path.dirname(each.tb_frame.f_code.co_filename) != OWN_FOLDER]
+    frames = [each for each in entries if not _is_ours(each.tb_frame)]
     if len(frames) > MOST_FRAMES:
         frames = frames[:20] + frames[20 - MOST_FRAMES :]
     values = {
@@ -73,6 +73,12 @@ def _describe(error, traceback):
         else:
             values["exit_status"] = error.returncode
     return values
+
+
+def _is_ours(frame):
+    # type: (Any) -> bool
+    is_runpy = frame.f_globals.get("__name__") == "runpy"
+    return bool(is_runpy or os.path.dirname(frame.f_code.co_filename) == OWN_FOLDER)
 
 
 def _message(error):

@@ -73,7 +73,7 @@ def announcing_imports(announce):
     # type: (Callable[[str], Any]) -> Iterator[None]
     """Names a module now and then while imports go on, which tells a slow import from one that is stuck."""
     finders = sys.meta_path  # type: List[Any]
-    announcer = _Announcer(announce)
+    announcer = Announcer(announce)
     finders.insert(0, announcer)
     try:
         yield
@@ -82,7 +82,7 @@ def announcing_imports(announce):
             finders.remove(announcer)
 
 
-class _Announcer(object):
+class Announcer(object):
     def __init__(self, announce):
         # type: (Callable[[str], Any]) -> None
         self.announce = announce

@@ -9,7 +9,7 @@ import time
 
 MYPY = False
 if MYPY:
-    from typing import Container, Dict, Iterable, List, Set
+    from typing import Any, Container, Dict, Iterable, List, Set
 
 LIBC = ctypes.CDLL(None)
 PR_SET_PDEATHSIG = 1
@@ -130,6 +130,27 @@ def oom_kills():
     return 0
 
 
+def is_alive(pid):
+    # type: (int) -> bool
+    return _status(pid)[:1] not in ([], ["Z"])
+
+
+def is_runnable(pid):
+    # type: (int) -> bool
+    """On a busy machine, a process may have work to do and get no time for it."""
+    return _status(pid)[:1] in (["R"], ["D"])
+
+
+def seconds_worked(pid):
+    # type: (int) -> float
+    return sum(int(ticks) for ticks in _status(pid)[11:13]) / float(os.sysconf("SC_CLK_TCK"))
+
+
+def _status(pid):
+    # type: (Any) -> List[str]
+    return _read("/proc/%s/stat" % pid).rpartition(")")[2].split()
+
+
 def _resident(pid):
     # type: (int) -> int
     fields = _read("/proc/%d/statm" % pid).split()
@@ -156,7 +177,7 @@ def _children_by_parent():
     # type: () -> Dict[int, List[int]]
     table = {}  # type: Dict[int, List[int]]
     for name in os.listdir("/proc"):
-        fields = _read("/proc/%s/stat" % name).rpartition(")")[2].split() if name.isdigit() else []
+        fields = _status(name) if name.isdigit() else []
         if fields:
             table.setdefault(int(fields[1]), []).append(int(name))
     return table

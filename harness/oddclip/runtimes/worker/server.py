@@ -9,7 +9,7 @@ import shutil
 import signal
 import sys
 
-from . import child, huge_pages, importing, processes, wire
+from . import child, command, huge_pages, importing, processes, record, wire
 from .exceptions import describe_current
 from .supervision import HostGone, Supervisor
 
@@ -42,6 +42,9 @@ def _settle(staging):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     child.use_temporary_folder(os.path.join(staging, "tmp"))
+    # Libraries read these as they are imported, so the folder stays, and the host empties it after each case.
+    for name in os.environ.pop("ODDCLIP_CASE_CACHES", "").split():
+        os.environ[name] = os.path.join(staging, "caches", name.lower())
 
 
 def _connect(staging):
@@ -64,6 +67,8 @@ def _answer_requests(staging, host):
             _reply(host, request, processes=[_import(request, host)])
             spared = set(processes.descendants())  # what an import started serves every case
             continue
+        if request["do"] == "command":
+            command.write_shims(staging)
         supervisor = Supervisor(staging, request, host, spared)
         _reply(host, request, **supervisor.outcome())
         supervisor.clean_up()
@@ -126,7 +131,8 @@ def _import(request, host):
         notice_host_gone()
         signal.setitimer(signal.ITIMER_REAL, request["import_timeout"])
         with importing.announcing_imports(go_on):
-            importing.load_file(request["file"], request["folders"])
+            if request["file"]:
+                importing.load_file(request["file"], request["folders"])
             importing.preload(request["modules"])
     except HostGone:
         raise
@@ -142,5 +148,5 @@ def _import(request, host):
         # A child's collector would otherwise touch, and so copy, every page of the parent.
         getattr(gc, "freeze", gc.collect)()
         gc.enable()
-        child.flush()
+        record.flush()
     return {"ending": "returned"}

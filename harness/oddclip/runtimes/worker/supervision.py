@@ -3,11 +3,14 @@
 import errno
 import fcntl
 import os
+import re
 import select
 import time
 
 from . import child, processes, record, wire
 from .batch import signal_name
+from .ranks import Progress
+from .watching import SHOW_STACK
 from .wire import clock
 
 MYPY = False
@@ -69,7 +72,8 @@ class Supervisor(object):
         self.poll = select.poll()
         for descriptor in (self.log_pipe, self.listener.fileno(), host):
             self.poll.register(descriptor, select.POLLIN)
-        self.records = [{"pid": self.pid, "importing": "its file"}]  # type: List[Dict[str, Any]]
+        self.records = [{"pid": self.pid, "is_copy": True, "importing": "its file"}]  # type: List[Dict[str, Any]]
+        self.progress = Progress(request, self.records)
         self.peak_memory = 0
         self.started = clock()
         self.deadline = self.started + request["import_timeout"]
@@ -78,7 +82,7 @@ class Supervisor(object):
         # type: () -> Dict[str, Any]
         ending = self._wait()
         seconds = clock() - self.started
-        failed = self.records[0].get("ending") != "returned"
+        failed = ending != "ended" or any(each.get("ending") in ("raised", "died") for each in self.records)
         space = os.statvfs(os.path.dirname(self.folder))
         # A lone child that has answered is ended later, while the host is already at work.
         if ending != "ended" or self._others():
@@ -108,19 +112,46 @@ class Supervisor(object):
         measured = clock()
         while True:
             self._read(0.02 if self.unread else 0.002)
-            self._notice_death(self.records[0])
-            if "ending" in self.records[0]:
+            for facts in self.records:
+                if facts.get("is_copy") and "ending" not in facts:
+                    self._notice_death(facts)
+            if self.progress.is_over():
                 return "ended"
             if clock() > self.deadline:
-                processes.kill(self.pid, child.SHOW_STACK)
-                time.sleep(0.1)
+                self._ask_for_a_stack()
                 return "timeout"
-            if limit and clock() - measured > 0.015:
-                measured = clock()
-                held = processes.memory_held(self.pid, self._others(), limit)
-                if held > limit:
-                    self.peak_memory = held
-                    return "memory"
+            if clock() - measured < 0.015:
+                continue
+            measured = clock()
+            if self.progress.is_stuck():
+                return "stuck"
+            if self._has_logged_enough():
+                return "ended"
+            held = processes.memory_held(self.pid, self._others(), limit) if limit else 0
+            if limit and held > limit:
+                self.peak_memory = held
+                return "memory"
+
+    def _ask_for_a_stack(self):
+        # type: () -> None
+        """Of the process that trains, or failing that the step's own."""
+        running = [each for each in self.records if "ending" not in each and processes.is_alive(each["pid"])]
+        running.sort(key=lambda each: (bool(each.get("is_waiting")), not each.get("training")))
+        for facts in running[:1]:
+            processes.kill(facts["pid"], SHOW_STACK)
+            time.sleep(0.1)
+
+    def _has_logged_enough(self):
+        # type: () -> bool
+        """For a program that cannot be watched, each loss in its log stands for one batch."""
+        pattern = self.request.get("loss_pattern")
+        if not pattern or any(each.get("training") for each in self.records):
+            return False
+        goal = self.request["watch"]["goal"]
+        lines = self.log.text().rpartition("\n")[0]
+        return len(re.findall(pattern, lines, re.MULTILINE)) >= max(
+            goal["most_batches"], goal["updates"] or 0
+        )
 
     def _read(self, patience):
         # type: (float) -> bool
@@ -165,14 +196,20 @@ class Supervisor(object):
             pid = facts["pid"]
         except (ValueError, TypeError, KeyError):
             return  # the step wrote to a descriptor that is not its own
+        self.progress.stir()
         known = [each for each in self.records if each["pid"] == pid]
         if not known:
-            self.records.append(facts)
-            return
+            known = [{}]
+            self.records.append(known[0])
+        if "helper_error" in known[0]:
+            facts.pop("helper_error", None)  # the first is the cause
+        if {"ending", "helper_error"} & set(facts):
+            facts["ended_at"] = known[0].get("ended_at", clock() - self.started)
         known[0].update(facts)
-        if facts.get("importing"):
-            self.deadline = clock() + self.request["import_timeout"]
-            self._keep_host_waiting(facts["importing"])
+        module = facts.get("importing") or facts.get("loading")
+        if module:
+            self.deadline = max(self.deadline, clock() + self.request["import_timeout"])
+            self._keep_host_waiting(module)
         elif "importing" in facts:
             self.started = clock()
             self.deadline = self.started + self.request["timeout"]
@@ -186,16 +223,23 @@ class Supervisor(object):
 
     def _notice_death(self, facts):
         # type: (Dict[str, Any]) -> None
-        pid, status, usage = (0, 0, None) if "ending" in facts else os.wait4(facts["pid"], os.WNOHANG)
-        if not pid or usage is None:
+        try:
+            pid, status, usage = os.wait4(facts["pid"], os.WNOHANG)
+        except OSError:
+            return  # a copy that is not adopted yet
+        if not pid:
             return
+        ended_at = clock() - self.started
         self._drain(256)
-        if "ending" not in facts:
-            facts.update(ending="died", peak_memory=usage.ru_maxrss * 1024)
-            if os.WIFSIGNALED(status):
-                facts["signal"] = signal_name(os.WTERMSIG(status))
-            else:
-                facts["exit_status"] = os.WEXITSTATUS(status)
+        if "ending" in facts:
+            return
+        facts.update(ending="died", ended_at=ended_at, peak_memory=usage.ru_maxrss * 1024)
+        if os.WIFSIGNALED(status):
+            facts["signal"] = signal_name(os.WTERMSIG(status))
+        elif os.WEXITSTATUS(status) or self.request["do"] != "command":
+            facts["exit_status"] = os.WEXITSTATUS(status)
+        else:
+            facts["ending"] = "returned"
 
     def _others(self):
         # type: () -> List[int]

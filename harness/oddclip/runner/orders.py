@@ -1,0 +1,143 @@
+"""What a worker is asked to run, and how that becomes files in its folder and a request on the wire."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from oddclip.clips.alteration import Alteration, alter
+from oddclip.clips.clip import ClipSpec, StagedClip
+from oddclip.clips.staging import stage_clips, tag_by_content
+from oddclip.files.tables import Scalar
+from oddclip.runtimes.facts import Outcome
+from oddclip.toolkits.commands import fill, project_of
+from oddclip.toolkits.toolkit import Command, Function, Toolkit
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When the watch ends a command. A limit of 0 is none."""
+
+    phase: str
+    updates: int | None
+    most_batches: int  # in an epoch; a longer one is taken for endless
+    most_overdue: int  # backward passes after the first epoch, while gradients accumulate
+    most_barren: int = 0  # passes and forward calls in a row without a backward pass
+    most_backwards: int = 0  # while waiting for a validation
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job with every default filled in."""
+
+    code: Function | Command
+    clips: Sequence[ClipSpec]
+    options: Mapping[str, Scalar]
+    device: str
+    seed: int
+    alphabet: str
+    timeout: float
+    import_timeout: float
+    healthy: Sequence[ClipSpec] = ()  # for the set that `clips` are not in
+    phase: str = "train"
+    ranks: int | None = None
+    goal: Goal | None = None
+    is_setup: bool = False
+    describe: bool = False  # also report the software and the modules that the step needed
+    minds_helpers: bool = False  # end the case when a thread or a child process dies
+
+    # For probes.
+    fingerprints: bool = False
+    alteration: Alteration | None = None
+    usual_losses: Sequence[float] = ()  # the run may end at the first loss that differs from these
+    salt: int = 0  # gives the same clips other ids
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """An order's outcome and its clips. In both, ids and files go without the tags that the step saw."""
+
+    outcome: Outcome
+    clips: Sequence[StagedClip] = ()
+    folder: Path | None = None  # where the clips were
+
+
+def place_of(order: Order, cwd: Path | None) -> dict[str, Any]:
+    """The part of a request that says what to import."""
+    file = order.code.file if isinstance(order.code, Function) else None
+    folders = [str(folder) for folder in (file.parent, cwd) if folder] if file else []
+    return {"file": file and str(file), "folders": folders, "import_timeout": order.import_timeout}
+
+
+def stage(order: Order, folder: Path, toolkit: Toolkit) -> tuple[list[StagedClip], dict[str, Any]]:
+    """Writes the order's data into the new `folder`. Returns its clips, and the request that runs it.
+
+    Raises Unalterable for an alteration that cannot be made.
+    """
+    (folder / "work").mkdir(parents=True)
+    plain = stage_clips(order.clips, folder / "clips", seed=order.seed, alphabet=order.alphabet)
+    clips = list(plain)
+    if change := order.alteration:
+        altered = alter(clips[change.position], folder / "clips", change, order.alphabet)
+        clips[change.position] = altered
+    clips = tag_by_content(clips, folder / "clips", order.salt, change.position if change else None)
+    healthy = stage_clips(
+        order.healthy, folder / "healthy", seed=order.seed, alphabet=order.alphabet, spare=True
+    )
+    healthy = tag_by_content(healthy, folder / "healthy", order.salt)
+    request = {
+        "folder": folder.name,
+        "device": order.device,
+        "ranks": order.ranks,
+        "timeout": order.timeout,
+        "minds_helpers": order.minds_helpers,
+        "watch": {
+            "seed": order.seed,
+            "device": order.device,
+            "goal": order.goal and asdict(order.goal),
+            "fingerprints": order.fingerprints,
+            "usual_losses": list(order.usual_losses),
+            "describe": [toolkit.package, toolkit.module] if order.describe else None,
+        },
+    }
+    if isinstance(order.code, Command):
+        return plain, request | _command_request(order, order.code, folder, clips, healthy)
+    return plain, request | {
+        "do": "setup" if order.is_setup else "step",
+        "function": order.code.name,
+        "clips": [vars(clip) | {"extra": dict(clip.extra)} for clip in clips],
+        "healthy": [vars(clip) | {"extra": dict(clip.extra)} for clip in healthy],
+        "options": dict(order.options),
+        "seed": order.seed,
+        "phase": order.phase,
+    }
+
+
+def _command_request(
+    order: Order, command: Command, folder: Path, clips: Sequence[StagedClip], healthy: Sequence[StagedClip]
+) -> dict[str, Any]:
+    from oddclip.datasets.writing import Utterance, write_dataset
+
+    odd = [Utterance(clip, folder / "clips" / clip.file) for clip in clips]
+    others = [Utterance(clip, folder / "healthy" / clip.file) for clip in healthy]
+    sets = (odd, others) if order.phase == "train" else (others, odd)
+    values = {"count": str(len(clips)), "device": order.device, "seed": str(order.seed)}
+    values |= {"out": str(folder / "work"), "shared": str(folder.parent / "shared")}
+    for form in command.forms:
+        train, valid = map(str, write_dataset(form, folder / form, *sets, command.row))
+        values |= {form: train, f"{form}:train": train, f"{form}:valid": valid}
+    variables, words = fill(command, values)
+    return {
+        "do": "command",
+        "words": words,
+        "variables": variables,
+        "cwd": os.path.realpath(command.folder),
+        "project": str(project_of(command.folder.resolve())),
+        "loss_pattern": command.loss,
+    }
+
+
+def cycled(clips: Sequence[ClipSpec], unit: int) -> tuple[ClipSpec, ...]:
+    """The clips, repeated up to the next multiple of `unit`."""
+    return tuple(clips[index % len(clips)] for index in range(-(-len(clips) // unit) * unit))

@@ -1,0 +1,212 @@
+"""Follows a training loop from outside: its loaders, its batches, its first epoch and its validation.
+
+A *round* is what the model is given between two fetches or backward passes. Its clips are the first axis of
+the first float tensor that enters a module. A round that ends in a backward pass trained; one that ran
+without gradients, or in evaluation mode, validated.
+"""
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, List, Optional, Set
+
+
+class Pass(object):
+    """One iteration over a DataLoader."""
+
+    def __init__(self, iterator):
+        # type: (Any) -> None
+        self.fetched = self.trained = 0
+        try:
+            self.length = len(iterator)  # type: Optional[int]
+        except Exception:
+            self.length = None  # a stream
+
+    @property
+    def is_spent(self):
+        # type: () -> bool
+        return self.length is not None and self.fetched >= self.length
+
+
+class Round(object):
+    def __init__(self, module, with_gradients):
+        # type: (Any, bool) -> None
+        self.module = module
+        self.with_gradients = with_gradients
+        self.evaluates = not (with_gradients and module.training)
+        self.rows = []  # type: List[int]  # a checksum for each clip, or 0 where none is needed
+
+
+class Loop(object):
+    """`review` is called wherever the loop could be ended without cutting a batch short."""
+
+    def __init__(self, torch, review, fingerprints, most_batches):
+        # type: (Any, Callable[[], None], bool, Optional[int]) -> None
+        self.torch = torch
+        self.review = review
+        self.fingerprints = fingerprints
+        self.most_batches = most_batches
+        self.depth = 0  # above 0 inside a fetch, a forward or a backward pass
+        self.modules = {}  # type: Dict[int, Any]  # the outermost ones, whose weights are looked at later
+        self.latest = None  # type: Optional[Pass]
+        self.epoch = None  # type: Optional[Pass]
+        self.round = None  # type: Optional[Round]
+        self.seen = set()  # type: Set[int]
+        self.clips = self.batches = self.validated = self.inputs = 0
+        self.barren = self.most_barren = 0  # passes and rounds since the last backward pass
+        self.is_epoch_over = self.is_endless = False
+
+    def attach(self):
+        # type: () -> None
+        loop, module_class = self, self.torch.nn.Module
+        call = module_class.__call__
+
+        def forward(*args, **kwargs):
+            # type: (Any, Any) -> Any
+            if loop.depth or not loop.enter(args[0], (args[1:], kwargs)):
+                return call(*args, **kwargs)
+            loop.depth += 1
+            try:
+                return call(*args, **kwargs)
+            finally:
+                loop.depth -= 1
+
+        module_class.__call__ = forward
+        iterator_class = getattr(self.torch.utils.data.dataloader, "_BaseDataLoaderIter", None)
+        if iterator_class is not None:
+            advance = iterator_class.__next__
+            iterator_class.__next__ = lambda iterator: loop.fetch(iterator, advance)
+
+    def facts(self):
+        # type: () -> Dict[str, Any]
+        open_rows = self.round.rows if self.round and self.round.evaluates and self.batches else []
+        return {
+            "clips": None if self.is_endless else self.clips,
+            "batches": self.batches,
+            "validated": self.validated + len(open_rows),
+            "most_barren": max(self.most_barren, self.barren),
+            "inputs": self.inputs,
+        }
+
+    def fetch(self, iterator, advance):
+        # type: (Any, Callable[[Any], Any]) -> Any
+        if self.depth:  # a loader of noise inside the model, or one that another loader reads
+            return advance(iterator)
+        self.review()
+        current = getattr(iterator, "_oddclip_pass", None) or self._begin_pass(iterator)
+        self.depth += 1
+        try:
+            batch = advance(iterator)
+        except StopIteration:
+            current.length = current.fetched
+            self._check_epoch()
+            self.review()
+            raise
+        finally:
+            self.depth -= 1
+        if current.is_spent:  # persistent workers keep one iterator for every epoch
+            current = self._begin_pass(iterator)
+        current.fetched += 1
+        self._close_round()
+        self.latest = current
+        if self.epoch is not None and self.epoch is not current and self.epoch.is_spent:
+            self.is_epoch_over = True
+        return batch
+
+    def enter(self, module, arguments):
+        # type: (Any, Any) -> bool
+        """Whether this call holds the batch. If not, a call within it may."""
+        self.modules[id(module)] = module
+        tensor = self._first_float(arguments, 0)
+        if tensor is None:
+            return False
+        with_gradients = self.torch.is_grad_enabled()
+        if self.round and self.round.module is module and self.round.with_gradients != with_gradients:
+            self._close_round()
+        if self.round is None:
+            self.review()
+            self.round = Round(module, with_gradients)
+        if self.round.module is module:
+            if not self.round.evaluates:
+                self.barren += 1
+            self.round.rows += self._rows(tensor)
+        if not (with_gradients and module.training):
+            self.round.evaluates = self.round.evaluates or not with_gradients
+        elif self.round.module is not module:
+            self.round.evaluates = False  # the first module was a frozen front end
+        return True
+
+    def backward(self):
+        # type: () -> bool
+        """Ends the round as one that trained. Returns whether it belongs to the first epoch."""
+        rows, self.round = self.round.rows if self.round else [], None
+        self.most_barren, self.barren = max(self.most_barren, self.barren), 0
+        self.inputs += sum(rows)
+        if not self.batches:
+            self.epoch = self.latest
+        if self.epoch is None:
+            # Without a loader, an epoch is over when only clips come that were seen before.
+            fresh = [row for row in rows if not row or row not in self.seen]
+            self.is_epoch_over = self.is_epoch_over or (bool(rows) and not fresh)
+            self.seen.update(rows)
+            rows = fresh
+        elif self.epoch is not self.latest:
+            self.is_epoch_over = True
+        elif self.epoch.trained >= self.epoch.fetched:
+            return True  # another loss on the same batch, as in a GAN
+        if self.is_epoch_over:
+            return False
+        self.clips += len(rows)
+        self.batches += 1
+        if self.epoch is not None:
+            self.epoch.trained += 1
+        self._check_epoch()
+        if not self.is_epoch_over and self.most_batches and self.batches >= self.most_batches:
+            self.is_epoch_over = self.is_endless = True
+        return True
+
+    def _begin_pass(self, iterator):
+        # type: (Any) -> Pass
+        self.barren += 1
+        iterator._oddclip_pass = begun = Pass(iterator)
+        return begun
+
+    def _check_epoch(self):
+        # type: () -> None
+        if self.epoch is not None and self.epoch.is_spent and self.epoch.trained >= self.epoch.fetched:
+            self.is_epoch_over = True
+
+    def _close_round(self):
+        # type: () -> None
+        # What evaluates before the first batch has trained is a sanity check, or a constructor's dummy.
+        if self.round and self.round.evaluates and self.batches:
+            self.validated += len(self.round.rows)
+        self.round = None
+
+    def _first_float(self, value, depth):
+        # type: (Any, int) -> Any
+        """The first with a batch axis, or failing that a single waveform."""
+        if self.torch.is_tensor(value):
+            return value if value.dim() and (value.is_floating_point() or value.is_complex()) else None
+        items = value if isinstance(value, (list, tuple)) else ()  # type: Any
+        if hasattr(type(value), "keys") and hasattr(type(value), "values"):
+            items = list(value.values())
+        found = [self._first_float(item, depth + 1) for item in (items[:64] if depth < 5 else ())]
+        tensors = sorted((each for each in found if each is not None), key=lambda each: each.dim() < 2)
+        return tensors[0] if tensors else None
+
+    def _rows(self, tensor):
+        # type: (Any) -> List[int]
+        batch = tensor.detach() if tensor.dim() > 1 else tensor.detach()[None]
+        if self.fingerprints or (self.latest is None and self.most_batches):
+            try:
+                return [checksum(self.torch, row) for row in batch]
+            except Exception:
+                pass  # a tensor without data, as under tracing
+        return [0] * int(batch.shape[0])
+
+
+def checksum(torch, tensor):
+    # type: (Any, Any) -> int
+    """Moves with any one bit of a float32 tensor, and not with padding by zeros."""
+    values = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+    return int(values.float().contiguous().view(torch.int32).sum(dtype=torch.int64))
