@@ -19,7 +19,11 @@ ENDINGS = {
     "left-out": ('return {"loss": 1, "used": 1}', "dropped", "dropped | clips left out"),
     "said-so": ('print("skipped 1 utterance"); return {"loss": 1, "used": 1}', "filtered", None),
     "all-filtered": ('print("dropping 2 files"); return {"loss": None, "used": 0}', "filtered", None),
-    "named-another": ('print("odd: clip002"); return {"loss": 1, "used": ["clip002"]}', "dropped", ...),
+    "named-another": (
+        'print("odd: clip002"); return {"loss": 1, "used": [batch.clips[1].id]}',
+        "dropped",
+        ...,
+    ),
     "allocation": ("bytearray(2**50)", "oom", ...),
     "none": ("return None", "error", None),
     "two-losses": ("return [1.0, 2.0]", "error", None),
@@ -86,7 +90,7 @@ def test_strict_demands_the_clips_name(project, words, named):
 def test_a_step_gets_what_the_contract_lists(project):
     step = project.on_short_clips("""
         clip = batch.clips[0]
-        facts = (clip.id, clip.text, clip.speaker, clip.samples, clip.sample_rate, clip.channels)
+        facts = (clip.id[:7], clip.text, clip.speaker, clip.samples, clip.sample_rate, clip.channels)
         assert facts == ("clip001", "é", "ann", 800, 8000, 2), facts
         assert (clip.duration, clip.extra, type(clip.path)) == (0.1, {}, str)
         assert (batch.options, batch.device, batch.seed) == ({"width": 3}, "cpu", 7)

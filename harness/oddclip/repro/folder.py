@@ -92,8 +92,8 @@ def _places(exhibit: Exhibit, run: ScriptRun | None) -> dict[str, str]:
             places[value] = name.upper()
     if install := exhibit.step.toolkit.install:
         places[exhibit.variables.get(install.variable, "")] = install.variable
-    folder = exhibit.step.function.file.parent if exhibit.step.function else exhibit.step.toolkit.folder
-    return places | {str(exhibit.settings.base): "code", str(folder): "code"}
+    home = exhibit.step.function.file.parent if exhibit.step.function else exhibit.step.toolkit.folder
+    return places | {str(exhibit.settings.base): "code", str(home): "code"}
 
 
 def _files_in(folder: Path) -> list[str]:
