@@ -1,5 +1,6 @@
 """What a record in one scope, with or without probes, means for a run in another."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from oddclip.files.paths import bundled
 from oddclip.judge.verdict import Reason, Verdict
 from oddclip.known import editions
 from oddclip.known.assessment import assess
-from oddclip.known.failures import Baseline, Failure, Passes, Scope, read_baseline
+from oddclip.known.failures import RECORDABLE, Baseline, Failure, Passes, Scope, read_baseline
 from oddclip.known.recording import Extent, observe, prune, record
+from oddclip.reports.results_file import EarlierRun
 from oddclip.runner.result import Result
 
 CASE = Case("x", "", (), Path("cases.toml"))
@@ -21,10 +23,16 @@ REJECTED = replace(TRAINED, verdict=Verdict.REJECTED, reason_code="clear_error")
 CRASHED = replace(
     TRAINED, verdict=Verdict.CRASHED, signature="E | a.py:f | m", reason_code="accidental_error"
 )
-CUT = replace(TRAINED, verdict=Verdict.DROPPED, signature="dropped | cut", reason_code="audio_cut")
+CUT = replace(
+    TRAINED,
+    verdict=Verdict.DROPPED,
+    signature="dropped | cut",
+    reason_code="audio_cut",
+    probes=[{"reached": False}],
+)
 FIRST_REASONS = """finite data_path_only clear_error declared_clear announced accidental_error unclear_error
     declared_crash died nonfinite_loss nonfinite_gradient clips_left_out no_update zero_gradient time_limit
-    memory_limit out_of_memory unavailable"""
+    memory_limit out_of_memory"""
 
 
 @pytest.fixture
@@ -41,7 +49,7 @@ def assessed(path, result, scope=HERE, *, probes=True, case=CASE):
 
 
 def test_each_reason_that_the_first_edition_lacked_is_in_the_table():
-    judged = {reason.value for reason in Reason if reason.verdict != Verdict.ERROR}
+    judged = {reason.value for reason in Reason if reason.verdict in RECORDABLE}
     assert not judged - {*FIRST_REASONS.split(), *editions.NEWER_REASONS}, "add it to NEWER_REASONS"
 
 
@@ -94,7 +102,7 @@ def test_a_record_without_probes_does_not_end_their_grace(path):
     path.write_text("format = 1\n")
     save(path, TRAINED, probes=False)
     assert assessed(path, CUT).grace == "the check is new since the baseline was recorded"
-    assert assessed(path, replace(CUT, reason_code="loss_zeroed")).objection
+    assert assessed(path, replace(CUT, reason_code="loss_zeroed", probes=[])).objection
     save(path, TRAINED)
     assert assessed(path, CUT).objection
 
@@ -122,6 +130,20 @@ def test_a_revised_step_may_change_any_verdict(path, monkeypatch):
     assert all(assessed(path, each).objection for each in changed)
     monkeypatch.setitem(editions.REVISED_STEPS, "a/b", 2)
     assert not any(assessed(path, each).objection for each in changed)
+
+
+@pytest.mark.parametrize("code", [Reason.ANNOUNCED, Reason.ZEROING_ANNOUNCED])
+def test_a_loss_that_a_newer_check_finds_in_the_log_is_no_new_refusal_against_released_results(
+    tmp_path, code
+):
+    earlier = tmp_path / "earlier.json"
+    earlier.write_text(json.dumps({"results": [TRAINED.to_json()]}))
+    told = replace(TRAINED, verdict=Verdict.FILTERED, reason_code=Reason.ANNOUNCED)
+    found = replace(told, reason_code=code, probes=CUT.probes if code == Reason.ANNOUNCED else [])
+    assert [bool(EarlierRun(earlier).judge(each, tmp_path).objection) for each in (told, found)] == [
+        True,
+        False,
+    ]
 
 
 def test_an_empty_file_gives_no_grace(path):

@@ -31,9 +31,9 @@ def old(project):
     return project
 
 
-def run(project, *cases, known="known.toml", **flags):
+def run(project, *cases, known="known.toml", no_probes=False, **flags):
     settings = {"known": known, "cases": ["cases.toml", "more.toml"], "workers": 1}
-    with oddclip.Session(folder=project.folder, **settings) as session:
+    with oddclip.Session(folder=project.folder, no_probes=no_probes, **settings) as session:
         return session.run_cases(*(f"{STEP}::{case}" for case in cases), **flags)
 
 
@@ -70,6 +70,24 @@ def test_messages_that_are_judged_anew_fail_nothing_until_they_are_recorded(old)
     edit_step(old, "clip.samples == 5", "clip.samples == 55")
     edit_step(old, "clip.samples == 3", "clip.samples in (3, 5)")
     assert run(old, "old-chinese").exit_status == 1
+
+
+@pytest.mark.parametrize("flags", [{}, {"known": None, "against": "results.json"}])
+def test_what_only_a_probe_finds_has_grace(old, flags):
+    ended = run(old, "old-rate", **flags)
+    assert (ended.exit_status, ended.results[0].verdict) == (0, "misread")
+    assert ended.results[0].grace.startswith("the check is new")
+
+
+def test_a_run_without_probes_neither_prunes_nor_forgets_what_they_found(old):
+    run(old, "old-rate", record=True)
+    failures = read_baseline(old.folder / "known.toml").failures
+    for flags in ({}, {"prune": True}, {"record": True}):
+        ended = run(old, "old-rate", no_probes=True, **flags)
+        assert (ended.exit_status, ended.results[0].verdict) == (0, "trained")
+    assert read_baseline(old.folder / "known.toml").failures == failures
+    (result,) = run(old, "old-rate").results
+    assert (result.known, result.grace) == (True, None)
 
 
 def test_the_plugin_expects_those_failures(old):

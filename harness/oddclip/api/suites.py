@@ -26,11 +26,11 @@ from oddclip.known.recording import (
     as_filed,
     as_pruned,
     as_recorded,
-    filed_name,
     observe,
     prune,
     record,
     record_path,
+    spelling_in,
 )
 from oddclip.runner.options import takes
 from oddclip.runner.result import Result
@@ -335,7 +335,7 @@ class Suite:
     def _assess(self, test: CaseTest, ran: Result) -> Assessed:
         step, case, known = test.step, test.case, self.session.known
         scope = Scope.of(ran, self._options(step), self.settings.seed + test.repeat)
-        probes = True
+        probes = not self.settings.no_probes
         result = assess(replace(ran, known=False), case, known.baselines(step), scope, probes=probes)
         is_listed = result.recorded or any(case.id in entry.cases for entry in known.of(step))
         if ran.known and not is_listed:  # known by its signature
@@ -398,10 +398,10 @@ class Suite:
         edge = [case for case in cases if is_edge(case) and not case.twin_of]
         return Extent(
             {
-                filed_name(step, path): {case.id for case in edge if applies(case, step)}
+                spelling_in(step, path): {case.id for case in edge if applies(case, step)}
                 for step in [*meant, *ran]
             },
-            [filed_name(step, path) for step in meant],
+            [spelling_in(step, path) for step in meant],
         )
 
 

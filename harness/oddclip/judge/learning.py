@@ -106,7 +106,8 @@ def loss_zeroed(evidence: Evidence) -> Judgement | None:
     if not count or evidence.control is None or evidence.healthy.zeroed or evidence.phase == "valid":
         return None
     if said := announcement(evidence.outcome.log, evidence.clues, None, in_part=True):
-        return _told(said, f"the CTC loss of {counted(count, 'clip')} was set to zero, and the log says so")
+        told = _told(said, f"the CTC loss of {counted(count, 'clip')} was set to zero, and the log says so")
+        return replace(told, code=Reason.ZEROING_ANNOUNCED)
     reason = (
         f"the CTC loss of {counted(count, 'clip')} was infinite and was set to zero (zero_infinity), so "
         "nothing was learnt there, and the log does not say so"

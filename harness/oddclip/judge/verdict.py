@@ -48,6 +48,7 @@ class Reason(StrEnum):
     CLEAR_ERROR = "clear_error", Verdict.REJECTED
     DECLARED_CLEAR = "declared_clear", Verdict.REJECTED
     ANNOUNCED = "announced", Verdict.FILTERED
+    ZEROING_ANNOUNCED = "zeroing_announced", Verdict.FILTERED
 
     ACCIDENTAL_ERROR = "accidental_error", Verdict.CRASHED
     UNCLEAR_ERROR = "unclear_error", Verdict.CRASHED

@@ -79,8 +79,8 @@ def is_refused(result: Result) -> bool:
 
 
 def is_edge(case: Case) -> bool:
-    """As opposed to a report's case, or a batch in a hand-written test."""
-    return case.report is None and case.source != Path()
+    """Whether every run has it: it is no report, no batch of a hand-written test, and needs no flag."""
+    return not (case.report or case.phase or case.ranks) and case.source != Path()
 
 
 def with_grace(result: Result, why: str) -> Result:

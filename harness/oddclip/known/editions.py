@@ -1,30 +1,27 @@
 """What each edition of the cases and checks added, so that an upgrade alone turns no run red."""
 
 import re
-from typing import NamedTuple
 
 from oddclip.judge.verdict import Reason, Verdict
 from oddclip.runner.result import Result
 
-
-class Check(NamedTuple):
-    since: int
-    is_probe: bool = False
-
-
-# Every reason code that edition 1 did not have.
-NEWER_REASONS = {
-    "transcript_unused": Check(2, is_probe=True),
-    "transcript_cut": Check(2, is_probe=True),
-    "audio_unused": Check(2, is_probe=True),
-    "audio_cut": Check(2, is_probe=True),
-    "rate_ignored": Check(2, is_probe=True),
-    "loss_zeroed": Check(2),
-    "bad_buffers": Check(2),
-    "optimizer_skipped": Check(2),
-    "helper_died": Check(2),
-    "ranks_out_of_step": Check(2),
+# Every reason code that edition 1 did not have, and the edition that added it.
+NEWER_REASONS: dict[str, int] = {
+    Reason.TRANSCRIPT_UNUSED: 2,
+    Reason.TRANSCRIPT_CUT: 2,
+    Reason.AUDIO_UNUSED: 2,
+    Reason.AUDIO_CUT: 2,
+    Reason.RATE_IGNORED: 2,
+    Reason.LOSS_ZEROED: 2,
+    Reason.ZEROING_ANNOUNCED: 2,
+    Reason.NONFINITE_WEIGHTS: 2,
+    Reason.BAD_BUFFERS: 2,
+    Reason.OPTIMIZER_SKIPPED: 2,
+    Reason.HELPER_DIED: 2,
+    Reason.RANKS_OUT_OF_STEP: 2,
 }
+# The edition that brought probes, commands, validation and ranks.
+SECOND_EDITION = 2
 # Bundled steps whose verdicts changed because they were rewritten, and the edition that did it.
 REVISED_STEPS: dict[str, int] = {}
 
@@ -51,7 +48,8 @@ _LEAVING = re.compile(
 
 
 def is_from_probe(result: Result) -> bool:
-    return result.reason_code in NEWER_REASONS and NEWER_REASONS[result.reason_code].is_probe
+    """Whether the batch would count as trained without the probes."""
+    return any(probe.get("reached") is False for probe in result.probes)
 
 
 def novelty(result: Result, edition: int, was: str | None) -> str | None:
@@ -59,23 +57,20 @@ def novelty(result: Result, edition: int, was: str | None) -> str | None:
 
     `was` is the case's verdict on record, if it has one.
     """
-    if result.verdict in (Verdict.ERROR, Verdict.SKIPPED) or edition < first_edition(result):
+    if result.verdict in (Verdict.ERROR, Verdict.SKIPPED):
         return None
     if result.since > edition and was is None:
         return "the case is new"
+    if edition < SECOND_EDITION and (result.phase, result.ranks) != ("train", 1):
+        return None  # the record cannot be of such a run
     if REVISED_STEPS.get(result.step, 1) > edition:
         return "the bundled step was revised"
-    if NEWER_REASONS.get(result.reason_code, Check(1)).since > edition:
+    if NEWER_REASONS.get(result.reason_code, SECOND_EDITION if is_from_probe(result) else 1) > edition:
         # A loud failure is judged first, so only a change in the step can have made it a silent one.
         return None if was in _LOUD and result.verdict not in _LOUD else "the check is new"
     if edition == 1 and was in (None, Verdict.REJECTED, Verdict.FILTERED) and _passed_on_its_words(result):
         return "messages are judged more strictly"
     return None
-
-
-def first_edition(result: Result) -> int:
-    """An older record cannot be of such a run, and so excuses nothing in it."""
-    return 1
 
 
 def is_judged_more_kindly(verdict: str, signature: str, result: Result, edition: int) -> bool:

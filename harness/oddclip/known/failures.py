@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from oddclip.cases.case import EDITION
+from oddclip.cases.case import EDITION, PHASES
 from oddclip.files.paths import bundled
 from oddclip.files.tables import Scalar, Table, read_table
 from oddclip.judge.verdict import Verdict
+from oddclip.known.editions import REVISED_STEPS, SECOND_EDITION
 from oddclip.runner.result import Result
 from oddclip.toolkits.file_steps import names_step
 from oddclip.toolkits.load import DEVICES
@@ -34,7 +35,7 @@ class Scope:
 
     @classmethod
     def of(cls, result: Result, options: Mapping[str, Scalar], seed: int) -> Self:
-        return cls(result.release, result.device, options, seed)
+        return cls(result.release, result.device, options, seed, result.phase, result.ranks)
 
     def bears_on(self, other: "Scope") -> bool:
         """Another phase or number of ranks runs other code, of which an entry says nothing."""
@@ -92,8 +93,10 @@ class Baseline:
 
     def on(self, step: Step) -> "Baseline":
         path = self.path or Path()
+        is_newer = step.command and step.id not in REVISED_STEPS  # than any record of the first edition
         return replace(
             self,
+            edition=max(self.edition, SECOND_EDITION) if is_newer else self.edition,
             failures=tuple(each for each in self.failures if names_step(each.step, step, path)),
             passes=tuple(each for each in self.passes if names_step(each.step, step, path)),
             upgrades=tuple(each for each in self.upgrades if names_step(each.step, step, path)),
@@ -198,7 +201,7 @@ def _scope(entry: Table) -> Scope:
         device=entry.choice("device", DEVICES) or "cpu",
         options=entry.scalars("options"),
         seed=entry.get("seed", int, 0),
-        phase=entry.choice("phase", ("train", "valid")) or "train",
+        phase=entry.choice("phase", PHASES) or "train",
         ranks=_positive(entry, "ranks", 1),
     )
 

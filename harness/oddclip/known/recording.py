@@ -95,7 +95,7 @@ def record_path(step: Step, own: Path | None, flag: str = "--record") -> Path:
     return path
 
 
-def filed_name(step: Step, path: Path) -> str:
+def spelling_in(step: Step, path: Path) -> str:
     """The step as the file already spells it, so that a run from another folder updates its entries."""
     held = read_baseline(path).on(step)
     names = [each.step for each in held.failures] + [each.step for each in held.passes]
@@ -104,7 +104,7 @@ def filed_name(step: Step, path: Path) -> str:
 
 def as_filed(step: Step, observations: Iterable[Observation], path: Path) -> list[Observation]:
     """The observations of `step` as `path` takes them: a user's file repeats no failure of the toolkit's."""
-    name = filed_name(step, path)
+    name = spelling_in(step, path)
     beside = step.toolkit.known
     entries = read_failures(beside) if beside and beside != path.resolve() else []
     shipped = [entry for entry in entries if entry.step == step.id]
@@ -221,7 +221,7 @@ def _upgraded(baseline: Baseline, observations: Sequence[Observation], extent: E
         here = (each for each in current if (each.step, each.scope) == (step, scope))
         return any(each.covers(case, is_edge=case in extent.edge_cases.get(step, [case])) for each in here)
 
-    whole = {each.step for each in current if each.edge_cases}
+    whole = {each.step for each in current if each.edge_cases and each.scope.bears_on(Scope())}
     if extent.steps and set(extent.steps) <= whole and all(is_current(*each) for each in listed):
         return replace(baseline, edition=EDITION, upgrades=())
     return replace(baseline, upgrades=tuple(upgrades))

@@ -133,10 +133,11 @@ class EarlierRun:
 
     def counterpart(self, result: Result, folder: Path) -> Result | None:
         """The nearest earlier result of the same case. `result` names its step from `folder`."""
-        candidates = self._by_case.get((self._step_of(result, folder), result.case), [])
+        of_case = self._by_case.get((self._step_of(result, folder), result.case), [])
+        candidates = [each for each in of_case if each.phase == result.phase]
         if f"[{result.release}" in result.test_id:  # the case itself asks for this release
             candidates = [each for each in candidates if each.release == result.release]
-        keys = ("test_id", "seed", "release", "options", "device", "runtime")
+        keys = ("test_id", "ranks", "seed", "release", "options", "device", "runtime")
         return max(
             candidates,
             key=lambda each: [getattr(each, key) == getattr(result, key) for key in keys],
@@ -204,7 +205,8 @@ def merge_runs(runs: Mapping[Path, Run], *, partial: bool = False) -> Run:
     for path in sorted(runs, key=lambda path: shards[path].index if path in shards else 0):
         for result in runs[path].results:
             test = result.test_id
-            key = (test, result.runtime, result.device, result.release, result.seed, str(result.options))
+            where = (result.runtime, result.device, result.release, result.phase, result.ranks)
+            key = (test, *where, result.seed, str(result.options))
             first, earlier = merged.setdefault(key, (path, result))
             if (earlier.verdict, earlier.objection) != (result.verdict, result.objection):
                 raise UsageError(

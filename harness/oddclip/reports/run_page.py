@@ -87,7 +87,8 @@ def _column_names(results: Sequence[Result]) -> list[str]:
     """A step, and what tells its runs apart where several were merged."""
 
     def conditions(result: Result) -> tuple[str, ...]:
-        return result.device, result.runtime, result.release or "", f"options {result.options}"
+        where = result.device, result.runtime, result.release or "", f"ranks {result.ranks}"
+        return *where, result.phase, f"options {result.options}"
 
     seen: dict[str, list[tuple[str, ...]]] = defaultdict(list)
     for result in results:

@@ -61,7 +61,13 @@ def _key(result: Result) -> object:
     # Without a traceback, a signature is shared by unrelated defects. Toolkit and cause tell them apart.
     apart = None if result.error_type else (result.step.partition("/")[0], result.cause)
     objection = result.objection if result.objection != result.reason else None
-    return result.known, result.verdict, what, apart, objection, result.report, result.grace
+    return result.known, result.verdict, what, apart, objection, result.report, result.grace, _setting(result)
+
+
+def _setting(result: Result) -> str:
+    """To follow a verdict, where it is not of training in one process."""
+    phase = " in validation" if result.phase == "valid" else ""
+    return phase + (f" on {result.ranks} ranks" if result.ranks > 1 else "")
 
 
 def tally(results: Sequence[Result]) -> str:
@@ -106,11 +112,11 @@ def record_changes(results: Sequence[Result]) -> list[str]:
     """Every case that --record newly accepted, or that was removed as fixed."""
     groups: dict[tuple[str, ...], list[Result]] = defaultdict(list)
     for result in results:
+        verdict = result.verdict + _setting(result) + (f", was {result.recorded}" if result.recorded else "")
         if result.record_change == "accepted":
-            was = f", was {result.recorded}" if result.recorded else ""
-            groups["ACCEPTED", result.step, f"{result.verdict}{was}", result.signature or ""].append(result)
+            groups["ACCEPTED", result.step, verdict, result.signature or ""].append(result)
         elif result.record_change == "pruned":
-            groups["PRUNED", result.step, f"{result.verdict}, was {result.recorded}", ""].append(result)
+            groups["PRUNED", result.step, verdict, ""].append(result)
     lines = []
     for (label, step, verdict, _), each in sorted(groups.items()):
         group = Defect(tuple(each))
@@ -125,8 +131,9 @@ def record_changes(results: Sequence[Result]) -> list[str]:
 
 def _heading(defect: Defect) -> str:
     label = "KNOWN" if defect.known else "ERROR" if defect.example.verdict == Verdict.ERROR else "FAILED"
+    verdict = defect.example.verdict + _setting(defect.example)
     label = "UPGRADE" if defect.grace else label
-    return f"{label} {listed(defect.steps, 3)}  {defect.which_cases}  {defect.example.verdict}"
+    return f"{label} {listed(defect.steps, 3)}  {defect.which_cases}  {verdict}"
 
 
 def _briefly(defect: Defect) -> list[str]:
@@ -155,15 +162,17 @@ def _twins(results: Sequence[Result]) -> list[str]:
 
 def _rates(results: Sequence[Result]) -> list[str]:
     """Failures that come and go with the seed."""
-    repeats: dict[tuple[str, str | None, str | None], list[Result]] = defaultdict(list)
+    repeats: dict[tuple[str, str | None, str | None, str], list[Result]] = defaultdict(list)
     for result in results:
-        repeats[result.step, result.case, result.release].append(result)
+        repeats[result.step, result.case, result.release, _setting(result)].append(result)
     lines = []
-    for (step, case, _), each in repeats.items():
+    for (step, case, _, setting), each in repeats.items():
         seeds = [str(result.seed) for result in each if result.verdict.is_defect]
         if 0 < len(seeds) < len(each):
             rate = f"{len(seeds)} of {len(each)} runs ({len(seeds) / len(each):.0%})"
-            lines.append(f"INTERMITTENT {step}  {case}  fails in {rate}, with seed {listed(seeds, 5)}")
+            lines.append(
+                f"INTERMITTENT {step}  {case}  fails{setting} in {rate}, with seed {listed(seeds, 5)}"
+            )
     return lines
 
 
