@@ -6,7 +6,7 @@ from oddclip.plugin.flags import add_flags
 
 DEFAULT_TOOLKIT = "transformers"
 NOT_QUICK_MARKS = {"slow", "toolkit", "docker"}
-NOT_QUICK_FILES = {"test_ssh.py", "test_pages.py", "test_watch.py"}  # they need sshd, a browser and torch
+NOT_QUICK_FILES = {"test_ssh.py", "test_pages.py"}  # they need sshd and a browser
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -39,4 +39,5 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 def _is_quick(item: pytest.Item) -> bool:
     marks = {mark.name for mark in item.iter_markers()}
-    return not marks & NOT_QUICK_MARKS and item.path.name not in NOT_QUICK_FILES
+    needs_torch = "torch_python" in getattr(item, "fixturenames", ())
+    return not needs_torch and not marks & NOT_QUICK_MARKS and item.path.name not in NOT_QUICK_FILES

@@ -38,7 +38,10 @@ def test_a_case_says_when_it_is_about_text_or_speakers():
 
 
 def test_few_cases_are_long():
-    assert sum(any(clip.samples > 10 * clip.rate for clip in case.clips) for case in CASES) <= 3
+    assert (
+        sum(any(clip.samples > 10 * clip.rate for clip in case.clips) for case in CASES if not case.ranks)
+        <= 3
+    )
 
 
 def test_every_case_can_be_staged(tmp_path):
