@@ -134,6 +134,9 @@ class Runner:
         job = replace(job, phase=phase, ranks=job.ranks or settings.ranks, probes=probes)
         order = self._order(job, healthy | own)
         result = self._blank(step, order, healthy | own, locked)
+        if result.ranks > 1 and not step.distributed:
+            reason = "the step trains in one process; for ranks, give your own training command as the step"
+            return _skipped(result, Reason.NOT_DISTRIBUTED, reason)
         try:
             plan = plan_for(step, locked, healthy, settings)
             control, prober = self._control(job, plan, healthy)
@@ -142,16 +145,12 @@ class Runner:
                 return self._control_failed(result, step, control.trial, healthy)
             if phase == "valid" and step.function and not control.trial.evidence.process.asked_phase:
                 reason = "the step has no validation phase, as it never reads batch.phase"
-                return replace(
-                    result, verdict=Verdict.SKIPPED, reason=reason, reason_code=Reason.NO_SUCH_PHASE.value
-                )
+                return _skipped(result, Reason.NO_SUCH_PHASE, reason)
             trial = self._try(step, plan, control.method, control.trial, order)
             judgement = trial.judgement
             found = prober.probe(trial) if probes and judgement.verdict == Verdict.TRAINED else []
         except UnavailableError as error:
-            return replace(
-                result, verdict=Verdict.SKIPPED, reason=str(error), reason_code=Reason.UNAVAILABLE.value
-            )
+            return _skipped(result, Reason.UNAVAILABLE, str(error))
         except HarnessError as error:
             code = Reason.BUILD_FAILED if isinstance(error, BuildError) else Reason.HARNESS_FAILED
             return replace(result, reason=str(error), reason_code=code.value)
@@ -297,6 +296,8 @@ class Runner:
             notes.append(f"on {result.device} only the data path works, so loss and gradients are not judged")
         if step.command and control.trained:
             notes += _unwatched(evidence)
+        if result.ranks > 1 and all((each.ranks or 1) == 1 for each in evidence.outcome.processes):
+            notes.append("no process group of torch was seen, so nothing shows that the ranks stay in step")
         is_forked = step.function or evidence.outcome.main.is_forked
         return replace(
             result,
@@ -337,6 +338,10 @@ class Runner:
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
         return with_findings(result, evidence, judgement)
+
+
+def _skipped(result: Result, code: Reason, reason: str) -> Result:
+    return replace(result, verdict=Verdict.SKIPPED, reason=reason, reason_code=code.value)
 
 
 def _unwatched(control: Evidence) -> list[str]:

@@ -154,7 +154,7 @@ def _step(toolkit: Toolkit, name: str, table: Table) -> Step:
     table.allow(
         "run", "description", "recipe", "releases", "options", "trusted_options", "ignores", "alphabet",
         "control", "smallest_batch", "data_path_only", "timeout", "reports_only", "phases", "command", "row",
-        "loss", "updates",
+        "loss", "updates", "distributed",
     )  # fmt: skip
     releases = {release.name: release for release in toolkit.releases}
     for key, kind in (("smallest_batch", int), ("timeout", float), ("updates", int)):
@@ -171,6 +171,7 @@ def _step(toolkit: Toolkit, name: str, table: Table) -> Step:
         function=None if command else _function(table, "run"),
         command=command,
         phases=table.strings("phases", PHASES) or (("train",) if toolkit.bundled else None),
+        distributed=table.get("distributed", bool, True),
         description=table.get("description", str, ""),
         recipe=table.optional("recipe", str),
         releases=tuple(releases[each] for each in table.strings("releases", releases))

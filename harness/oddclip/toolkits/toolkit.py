@@ -103,3 +103,4 @@ class Step:
     reports_only: bool = False  # built to reproduce reports, so the edge catalogue skips it
     command: Command | None = None
     phases: tuple[str, ...] | None = None  # None: undeclared, so a run finds out
+    distributed: bool = True  # False: it trains in one process, so copies of it would show nothing
