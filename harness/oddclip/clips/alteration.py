@@ -64,9 +64,22 @@ def _other_letters(text: str, alteration: Alteration, alphabet: str) -> str:
     known = "".join(dict.fromkeys(filter(str.isalnum, alphabet)))
     for place in places:
         letters[place] = _shifted(text[place], alteration.variant, known)
+    if alteration.variant > 1:
+        _use_fewer(letters, text, [place for place in places if text[place] not in known])
     if letters == list(text):
         raise Unalterable("it has no letters")
     return "".join(letters)
+
+
+def _use_fewer(letters: list[str], text: str, strange: list[int]) -> None:
+    """A vocabulary built from the data gives shifted letters the same labels, but not fewer letters."""
+    choices = list(dict.fromkeys(letters[place] for place in strange))
+    for place in strange:
+        before = letters[place - 1] if place else ""
+        if place != strange[0] and text[place - 1] == text[place]:
+            letters[place] = before
+        else:
+            letters[place] = next((c for c in choices if c not in (before, text[place])), letters[place])
 
 
 def _shifted(letter: str, by: int, known: str) -> str:

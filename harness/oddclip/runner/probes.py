@@ -125,6 +125,8 @@ class Prober:
         if again.judgement.verdict != Verdict.TRAINED:
             return f"it had no effect, and under the next seed the batch is {again.judgement.verdict}"
         if self._altered(again, replace(alteration, variant=2)).fingerprint != again.fingerprint:
+            if part in _OF_TEXT:
+                return "one change had no effect and another has, as with a vocabulary built from the data"
             return "it had no effect under this seed and has one under the next, as with a random mask"
         return ""
 
