@@ -106,6 +106,10 @@ _CAUSES = (
         "It asks for a GPU. Pass {{device}} to the flag that chooses one, or give --device cuda.",
     ),
     (
+        r"variable (?:RANK|WORLD_SIZE|MASTER_\w+) expected|KeyError: '(?:(?:LOCAL_)?RANK|WORLD_SIZE)'",
+        "It expects to be started by torchrun. Give --ranks 1, or more.",
+    ),
+    (
         r"error: ((?:unrecognized arguments|the following arguments|argument -)[^\n]*)",
         "Its own parser refuses the command line: {0}.",
     ),

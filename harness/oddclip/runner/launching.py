@@ -12,7 +12,7 @@ from oddclip.runner.options import named_paths
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.gpus import gpu_for
 from oddclip.runtimes.runtime import Launch, Runtime, Target
-from oddclip.toolkits.commands import project_of
+from oddclip.toolkits.commands import lasting_variables, project_of
 from oddclip.toolkits.toolkit import Release, Step
 
 # A child hangs if its parent ever ran a pool of threads.
@@ -72,6 +72,8 @@ def plan_for(
         FORK_SAFE | REPEATABLE | NO_TELEMETRY | device | offline | (FOR_COMMANDS if step.command else {})
     )
     variables |= ON_LOOPBACK | dict(toolkit.env) | install
+    if step.command:
+        variables = lasting_variables(step.command) | variables
     own = [] if toolkit.bundled else [settings.base]
     if step.function and own:
         own.append(step.function.file.parent)

@@ -97,6 +97,19 @@ def fill(command: Command, values: Mapping[str, str]) -> tuple[dict[str, str], l
     return {name: filled(value) for name, value in command.variables}, words
 
 
+def lasting_variables(command: Command) -> dict[str, str]:
+    """Those that its worker must start with, since Python and libraries read them as they load.
+
+    Not those that differ between cases, choose what is imported, or lead into the project.
+    """
+    project = str(project_of(command.folder.resolve()))
+    return {
+        name: value
+        for name, value in command.variables
+        if name not in ("PATH", "PYTHONPATH") and not _BRACES.search(value) and project not in value
+    }
+
+
 def project_of(folder: Path) -> Path:
     """The folder that a command must leave as it was: its repository, or else where it is called from."""
     for sign in (".git", "pyproject.toml"):

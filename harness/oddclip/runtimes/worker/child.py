@@ -13,11 +13,12 @@ from .batch import Batch, read_returned
 from .command import Command
 from .exceptions import describe_current
 from .importing import announcing_imports, load_file
+from .preloading import Imports
 from .record import Record, flush
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, List, Optional, Set
+    from typing import Any, Callable, Dict, Optional
 
 
 def live(staging, request, log):
@@ -154,19 +155,10 @@ def _describer(request, is_private):
     """For the control: what it ran on, and the modules that it imported from now on."""
     if not request["watch"]["describe"]:
         return dict  # touching every name copies its page from the parent, which takes milliseconds
-    earlier = set(sys.modules)
+    imports = Imports(is_private)
+    if request["do"] == "command":
+        imports.follow_script()
     return lambda: {
-        "modules": _modules_since(earlier, is_private),
+        "modules": imports.learnt(),
         "software": surroundings.describe_software(*request["watch"]["describe"]),
     }
-
-
-def _modules_since(earlier, is_private):
-    # type: (Set[str], Callable[[str], bool]) -> List[str]
-    names = []
-    for name, module in list(sys.modules.items()):
-        # Through __dict__, since lazy modules import or warn on any other access.
-        file = getattr(module, "__dict__", {}).get("__file__") if name not in earlier else None
-        if isinstance(file, str) and not is_private(file) and not name.endswith("main__"):
-            names.append(name)
-    return names

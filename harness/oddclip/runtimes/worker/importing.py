@@ -59,15 +59,6 @@ def _execute(path, package):
     return module
 
 
-def preload(names):
-    # type: (Sequence[str]) -> None
-    for name in names:
-        try:
-            importlib.import_module(name)
-        except (Exception, SystemExit):
-            continue  # the child imports it itself, in whatever way made it work
-
-
 @contextlib.contextmanager
 def announcing_imports(announce):
     # type: (Callable[[str], Any]) -> Iterator[None]

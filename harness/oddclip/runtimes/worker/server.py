@@ -9,7 +9,7 @@ import shutil
 import signal
 import sys
 
-from . import child, command, huge_pages, importing, processes, record, wire
+from . import child, command, huge_pages, importing, preloading, processes, record, wire
 from .exceptions import describe_current
 from .supervision import HostGone, Supervisor
 
@@ -133,7 +133,7 @@ def _import(request, host):
         with importing.announcing_imports(go_on):
             if request["file"]:
                 importing.load_file(request["file"], request["folders"])
-            importing.preload(request["modules"])
+            preloading.preload(request["modules"])
     except HostGone:
         raise
     except BaseException as error:

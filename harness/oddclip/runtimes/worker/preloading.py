@@ -1,0 +1,132 @@
+"""Learns what the control imports, and imports that in the parent as the control would have got it.
+
+What is learnt is a list in the control's order: `name` is a module, `NAME=value` a variable that the script
+set before the modules after it, and `!name` a package that the parent would find elsewhere, or not at all.
+"""
+
+import importlib
+import os
+import re
+import sys
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, List, Sequence, Set
+
+# These keep the parent fit to fork, and differ between cases or ranks.
+_NOT_FOR_THE_PARENT = re.compile(r"_NUM_THREADS$|PARALLELISM$|VISIBLE_DEVICES$|RANK$|WORLD_SIZE$|^MASTER_")
+
+
+class Imports(object):
+    """What is imported from now on. `is_private` tells the paths of the case and of the project."""
+
+    def __init__(self, is_private):
+        # type: (Callable[[str], bool]) -> None
+        self.is_private = is_private
+        self.earlier = set(sys.modules)
+        self.entries = []  # type: List[str]
+        self.folders = list(sys.path)
+        self.withheld = set()  # type: Set[str]
+        self.is_script = False
+
+    def follow_script(self):
+        # type: () -> None
+        """A script runs in the child alone, so the parent lacks its sys.path and its variables."""
+        self.is_script = True
+        put = os.putenv
+
+        def putenv(name, value):
+            # type: (Any, Any) -> None
+            put(name, value)
+            name, value = map(getattr(os, "fsdecode", str), (name, value))
+            if self._is_called_by_script() and not _NOT_FOR_THE_PARENT.search(name):
+                self._note_modules()
+                if not self.is_private(value + os.sep):
+                    self.entries.append(name + "=" + value)
+
+        os.putenv = putenv
+
+    def learnt(self):
+        # type: () -> List[str]
+        self._note_modules()
+        kept = [each for each in self.entries if each.partition(".")[0] not in self.withheld]
+        return kept and ["!" + name for name in sorted(self.withheld)] + kept
+
+    def _note_modules(self):
+        # type: () -> None
+        for name, module in list(sys.modules.items()):
+            # Through __dict__, since lazy modules import or warn on any other access.
+            file = getattr(module, "__dict__", {}).get("__file__") if name not in self.earlier else None
+            self.earlier.add(name)
+            if not isinstance(file, str) or name.endswith("main__"):
+                continue
+            if self.is_script and "." not in name and (self.is_private(file) or self._is_added(name, file)):
+                self.withheld.add(name)
+            elif not self.is_private(file):
+                self.entries.append(name)
+
+    def _is_added(self, name, file):
+        # type: (str, str) -> bool
+        """Whether it came from a folder that the command put on sys.path."""
+        folder = os.path.dirname(file)
+        folder = os.path.dirname(folder) if os.path.basename(folder) == name else folder
+        is_added = folder in sys.path and folder not in self.folders
+        # Libraries add folders of their own, for what they bundle, and do so in the parent too.
+        return is_added and not any(folder.startswith(each + os.sep) for each in self.folders if each)
+
+    def _is_called_by_script(self):
+        # type: () -> bool
+        frame = sys._getframe(2)  # type: Any
+        while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "UserDict"):
+            frame = frame.f_back
+        return self.is_private(frame.f_code.co_filename)
+
+
+class Withheld(BaseException):
+    """Not an ImportError, which a library would take to mean that it must do without."""
+
+
+class _Withholder(object):
+    def __init__(self, names):
+        # type: (Set[str]) -> None
+        self.names = names
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, Any, Any) -> None
+        if name in self.names:
+            raise Withheld(name)
+
+    find_module = find_spec  # Python 2's protocol
+
+
+def preload(entries):
+    # type: (Sequence[str]) -> None
+    withholder = _Withholder({each[1:] for each in entries if each.startswith("!")})
+    finders = sys.meta_path  # type: List[Any]
+    finders.insert(0, withholder)
+    before = {}  # type: Dict[str, Any]
+    try:
+        for entry in entries:
+            name, is_variable, value = entry.partition("=")
+            if is_variable:
+                before.setdefault(name, os.environ.get(name))
+                os.environ[name] = value
+            elif not name.startswith("!"):
+                _import(name, withholder.names)
+    finally:
+        finders.remove(withholder)
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+
+def _import(name, withheld):
+    # type: (str, Set[str]) -> None
+    package = name.partition(".")[0]
+    try:
+        if package not in withheld:
+            importlib.import_module(name)
+    except Withheld:
+        withheld.add(package)  # it needs what only the child can import
+    except (Exception, SystemExit):
+        pass  # the child imports it itself, in whatever way made it work
