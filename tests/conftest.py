@@ -4,6 +4,7 @@ import pytest
 
 from oddclip.environments.environment import prepare_environment
 from oddclip.toolkits.catalogue import Catalogue
+from training_script import write_script
 from user_project import Project
 
 # A shell's background job ignores Ctrl-C, and so would the programs to which tests send one.
@@ -24,3 +25,8 @@ def torch_python():
         for name, value in environment.variables.items():
             patch.setenv(name, value)
         yield str(environment.python)
+
+
+@pytest.fixture
+def training_script(project):
+    write_script(project)

@@ -6,6 +6,7 @@ import pytest
 
 from oddclip import Session
 from registries import PYTHON, Registry
+from training_script import COMMAND, FLAGS, SCRIPT, call_printed, write_script
 
 STEP = """
 import speechkit
@@ -52,6 +53,20 @@ def test_it_finds_the_fix_and_says_what_it_had_to_skip(project, index):
     assert "does not install" in releases["1.9"]["reason"]
     assert "3.0rc1" not in releases
     assert "1.8: crashed" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_command_is_probed_on_request_and_each_rerun_line_shows_what_was_seen(project, index):
+    write_script(project)
+    cut = SCRIPT.replace(":80000", ":80000 if speechkit.__version__ == '1.10' else None")
+    project.write("train.py", f"import speechkit{cut}")
+    bisect = ("bisect", COMMAND, "6s", *FLAGS, "--package", "speechkit", "--from", "1.10", "--json")
+    older = json.loads(project.call(*bisect).stdout)["releases"][0]
+    assert older["verdict"] == "trained"
+    assert call_printed(project, older["rerun"]).returncode == 0
+    found = json.loads(project.call(*bisect, "--probes").stdout)
+    assert (found["changed_at"], found["before"]["verdict"]) == ("2.0", "dropped")
+    assert call_printed(project, found["before"]["rerun"]).stdout.splitlines()[0].endswith("dropped")
 
 
 def test_a_new_signature_is_a_change_only_on_request(project, index):

@@ -2,13 +2,14 @@
 
 import inspect
 import os
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from oddclip.cases.case import Case, may_be_command
+from oddclip.cases.case import MOST_RANKS, PHASES, Case, may_be_command
 from oddclip.cases.load import load_cases
 from oddclip.clips.clip import ClipSpec
 from oddclip.clips.spec import parse_clips
@@ -18,6 +19,7 @@ from oddclip.files.tables import Scalar
 from oddclip.runner.selection import all_cases
 from oddclip.runner.settings import MOST_SEED, Settings, by_field, checked_options, load_settings
 from oddclip.toolkits.catalogue import Catalogue
+from oddclip.toolkits.commands import is_filed_name
 from oddclip.toolkits.file_steps import is_file_step, names_step
 from oddclip.toolkits.toolkit import Step
 
@@ -110,18 +112,24 @@ class BaseSession:
         options: Mapping[str, Scalar] | None = None,
         release: str | None = None,
         seed: int | None = None,
+        phase: str | None = None,
+        ranks: int | None = None,
     ) -> "Result":
         """Runs one batch on one step, after the step's healthy control, and returns the judged result.
 
         Whatever the step does ends in a result, whose `known` says whether its failure is on record.
-        `options`, `release` and `seed` hold for this run, over the session's.
+        The keywords hold for this run, over the session's settings.
         """
         from oddclip.runner.running import Job
 
         found = self.step(step)
         if seed is not None and not (isinstance(seed, int) and 0 <= seed <= MOST_SEED):
             raise UsageError(f"seed: {seed!r} is no seed; give an int from 0 to {MOST_SEED}")
-        job = Job(found, self._clips(clips), {}, release, seed, checked_options(options or {}))
+        if phase not in (None, *PHASES):
+            raise UsageError(f"phase: {phase!r} is no phase of one run; give train or valid")
+        if ranks is not None and not (isinstance(ranks, int) and 1 <= ranks <= MOST_RANKS):
+            raise UsageError(f"ranks: {ranks!r} is no number of ranks; give an int from 1 to {MOST_RANKS}")
+        job = Job(found, self._clips(clips), {}, release, seed, checked_options(options or {}), phase, ranks)
         self.known.of(found)  # a wrong file is better found before the wait
         return self.known.recognise(found, self.pool.run(job))
 
@@ -155,6 +163,11 @@ class BaseSession:
             case = self._case_named(name.id if isinstance(name, Step) else _name_of(name), by_id)
             if case.step is None:
                 raise UsageError(f"{case.id} runs on every step; name one first, as in `STEP {case.id}`")
+            if is_filed_name(case.step):
+                raise UsageError(
+                    f"{case.id} is a case of a command, which no file can supply; give the command first, "
+                    f"as in `'python train.py {{nemo}}' {case.id} --cases {os.path.relpath(case.source)}`"
+                )
             step = self.step(case.step)
         if trusted := sorted(set(case.options) & set(step.trusted_options)):
             raise UsageError(
@@ -165,6 +178,8 @@ class BaseSession:
             options={key: value for key, value in case.options.items() if key not in self.settings.options},
             releases=(self.settings.release,) if self.settings.release else case.releases,
             seed=case.seed if seed is None else seed,
+            phase=None if "phase" in self.settings.given else case.phase,
+            ranks=self.settings.ranks if "ranks" in self.settings.given else case.ranks,
         )
 
     def _case_named(self, name: str, by_id: Mapping[str, Case]) -> Case:
@@ -177,7 +192,8 @@ class BaseSession:
                 )
             return in_file[0]
         if "/" in name or is_file_step(name) or may_be_command(name) or name in self.settings.commands:
-            raise UsageError(f"{name}: a step needs clips, such as `{name} 399`, or a case's id")
+            example = f"{shlex.quote(name)} 399"
+            raise UsageError(f"{name}: a step needs clips, such as `{example}`, or a case's id")
         if name not in by_id:
             raise UsageError(f"there is no case {name!r}; {suggest(name, by_id)}")
         return by_id[name]

@@ -23,6 +23,7 @@ from oddclip.runner.result import Result
 from oddclip.runner.running import Job
 from oddclip.runner.settings import FLAGS, flags_to_repeat, load_settings, project_file
 from oddclip.toolkits.catalogue import release_named
+from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.file_steps import is_file_step
 from oddclip.toolkits.toolkit import DEFAULT_CONTROL, Step
 from oddclip.units import parse_budget
@@ -106,7 +107,8 @@ class Crashes(BaseSession):
         path, name = self._destination(out, report.name, likeliest)
         clues = read_clues(text, "", likeliest)
         clips = tuple(map(SyntheticClip, clues.lengths)) or DEFAULT_CONTROL
-        blank = Case(name, "", clips, path, likeliest.id if likeliest else None, options=clues.options)
+        filed = (filed_name(likeliest) or likeliest.id) if likeliest else None
+        blank = Case(name, "", clips, path, filed, options=clues.options)
         # Of the report, only its address and its signature go in, and a signature holds no path.
         reported = Report(url=report.url, signature=found.judgement.signature)
         case, twin, comments = write_up(hunts, blank, reported, self.settings)
@@ -145,7 +147,7 @@ class Crashes(BaseSession):
         check_free(folder, force=self.settings.force)
         release = release_named(step, next(iter(case.releases), None))
         self.known.of(step)  # a wrong file is better found before the wait
-        job = Job(step, case.clips, case.options, release, case.seed)
+        job = Job(step, case.clips, case.options, release, case.seed, phase=case.phase, ranks=case.ranks)
         result = self.known.recognise(step, self.pool.run(job))
         if result.verdict == Verdict.TRAINED:
             raise UsageError(f"{step.id} trains on this batch: there is nothing to show; name one that fails")
@@ -159,7 +161,7 @@ class Crashes(BaseSession):
         )
 
     def save_case(self, result: Result, path: FileName) -> Path | None:
-        """Writes the batch of a result from `run` as a case file, with its options, seed and release.
+        """Writes the batch of a result from `run` as a case file, with its options, seed, phase and so on.
 
         A verdict that passes becomes the case's `expect`. Returns the file, or None for an error or a skip,
         which showed nothing. Another file is replaced only with `force`.
@@ -244,7 +246,10 @@ class Crashes(BaseSession):
         """Runs a case that was just written, with the flags that its file cannot hold."""
         settings = self.settings
         trusted = {name: value for name, value in settings.options.items() if name in step.trusted_options}
-        flags = flags_to_repeat(replace(settings, seed=0, toolkit_folders=()), trusted, None)
+        rest = replace(settings, seed=0, toolkit_folders=(), phase="train", ranks=None)
+        if step.command is None:
+            rest = replace(rest, row=None, loss=None, updates=None)
+        flags = flags_to_repeat(rest, trusted, None)
         folders = [bundled("cases"), *settings.case_paths]
         if not any(case.source.resolve().is_relative_to(folder.resolve()) for folder in folders):
             flags += ["--cases", str(case.source)]

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
     from oddclip.toolkits.toolkit import Step
 
 # Beside the options, the release and the device, these can change a verdict.
-_DECIDING_SETTINGS = ("seed", "alphabet", "strict", "timeout", "memory", "isolation", "runtime", "image")
+_DECIDING_SETTINGS = (
+    "seed", "alphabet", "strict", "timeout", "memory", "isolation", "runtime", "image", "phase", "ranks",
+    "no_probes", "updates", "row", "loss",
+)  # fmt: skip
 
 
 class DatasetChecks(BaseSession):
@@ -149,7 +152,8 @@ class DatasetChecks(BaseSession):
         from oddclip.search.check.prober import Prober, calibrate
         from oddclip.search.core import Search
 
-        calibration = calibrate(step, self.pool)  # first: a broken step shows before an hour of reading
+        # First: a broken step shows before an hour of reading.
+        calibration = calibrate(step, self.pool, self.settings.ranks or 1)
         log.info("%s %s (%s)", "decoding" if deep else "reading the headers of", dataset.path, dataset.format)
         scan = scan_entries(share, deep=deep, jobs=jobs)
         times = [calibration.seconds, *(runs * calibration.seconds for runs in expected_runs(scan)), seconds]

@@ -60,7 +60,8 @@ class Searches(BaseSession):
         found = self.step(step)
         saved, page = (self.settings.base / at_home(Path(path)) if path else None for path in (against, html))
         others = [beside] if isinstance(beside, str | int | os.PathLike) else beside
-        swept = choose_batch(found, vary, clip, batch, self._clips(others) if others else ())
+        phase, ranks, probes = self.settings.phase, self.settings.ranks or 1, self.settings.probes
+        swept = choose_batch(found, vary, clip, batch, self._clips(others) if others else (), ranks)
         earlier = None
         if saved:
             stored = SweepReport.read(saved)
@@ -68,6 +69,14 @@ class Searches(BaseSession):
                 chosen, swept, earlier = swept, stored.swept_batch(), stored.chart
                 if (vary or clip or batch or others) and chosen != swept:
                     raise UsageError("swept another batch; leave out --vary, --clip, --batch and --beside")
+                if (stored.phase, stored.ranks) != (phase, ranks):
+                    more = f" --ranks {stored.ranks}" if stored.ranks > 1 else " and no --ranks"
+                    raise UsageError(f"was swept in another way; give --phase {stored.phase}{more}")
+                if stored.probes and "no_probes" in self.settings.given:
+                    raise UsageError(
+                        "was swept with probes, whose findings would seem fixed; leave out --no-probes"
+                    )
+                probes = probes or stored.probes
         first, last = choose_range(swept, min, max, earlier)
         with located("--seeds"):
             strategy = replace(swept.strategy(), seeds=parse_count(seeds, 1, 100))
@@ -86,11 +95,11 @@ class Searches(BaseSession):
         check_outputs({"--html": page}, [saved, self.settings.known], force=self.settings.force)
         self.known.of(found)  # a wrong file is better found before the wait
 
-        done = sweep(self.pool, found, swept, first, last, strategy, most_runs)
+        done = sweep(self.pool, found, swept, first, last, strategy, most_runs, ranks=ranks, probes=probes)
         if done.stopped:
             self.close()  # or a run that was abandoned would hold up the next
         known = {each.signature for each in done.examples if self.known.recognise(found, each).known}
-        report = SweepReport.of(done, swept, earlier, sorted(filter(None, known)))
+        report = SweepReport.of(done, swept, earlier, sorted(filter(None, known)), phase=phase, probes=probes)
         try:
             if page:
                 write_text(page, sweep_page(report))
@@ -147,9 +156,16 @@ class Searches(BaseSession):
     def _job_to_search(
         self, name: StepName, clips: tuple[ClipName, ...], seed: int | None
     ) -> tuple[Job, str]:
-        """The job, and the id of its case if it has one."""
+        """The job, and the id of its case if it has one. Unless told, its first run decides on probes."""
+        from oddclip.judge.learning import is_from_a_probe
+
         with located("--seed"):
             seed = None if seed is None else parse_count(seed, 0, MOST_SEED)
         step, case = self._subject(name, clips, seed)
         self.known.of(step)  # a wrong file is better found before the wait
-        return Job(step, case.clips, case.options, next(iter(case.releases), None), case.seed), case.id
+        job = Job(step, case.clips, case.options, next(iter(case.releases), None), case.seed)
+        # A release in which the case is fixed may be the first to run.
+        recorded = [each.signature for each in self.known.of(step) if case.id in each.cases]
+        is_silent = any(map(is_from_a_probe, [*recorded, case.report and case.report.signature]))
+        probes = False if self.settings.no_probes else True if self.settings.probes or is_silent else None
+        return replace(job, phase=case.phase, ranks=case.ranks, probes=probes), case.id

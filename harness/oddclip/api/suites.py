@@ -186,15 +186,20 @@ class Suite:
         options: Mapping[str, Scalar] | None = None,
         release: str | None = None,
         seed: int | None = None,
+        phase: str | None = None,
+        ranks: int | None = None,
         repeat: int = 0,
     ) -> Assessed:
         """Runs a batch that is no case. It is recorded and compared under its words on the command line."""
         found = self._prepare(self.session.step(step))
         own = option_flags(options or {}) + (["--release", release] if release else [])
-        own += [] if seed is None else ["--seed", str(seed)]
+        for name, value in (("--seed", seed), ("--phase", phase), ("--ranks", ranks)):
+            own += [] if value is None else [name, str(value)]
         if repeat:
             seed = self._seed(seed, repeat)
-        ran = self.session.run(found, *clips, options=options, release=release, seed=seed)
+        ran = self.session.run(
+            found, *clips, options=options, release=release, seed=seed, phase=phase, ranks=ranks
+        )
         case = Case(shlex.join([*ran.clips, *own]), "", (), Path())
         return self._assess(CaseTest(found, case, repeat=repeat), replace(ran, test=test_id))
 

@@ -52,8 +52,8 @@ class Case:
 
 
 def may_be_command(step: str) -> bool:
-    """Whether a step's name holds what could be a placeholder."""
-    return re.search(r"\{\w+(?::\w+)?\}", step) is not None
+    """Whether a step's name holds what could be a placeholder, once its continued lines are joined."""
+    return re.search(r"\{\w+(?::\w+)?\}", re.sub(r"\\\r?\n\s*", "", step)) is not None
 
 
 MOST_SECONDS = 1.0

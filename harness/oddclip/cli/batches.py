@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from oddclip.cli.console import print_answer, print_json
-from oddclip.cli.shared import add_shared_flags, add_subject, given_seed, session_from
+from oddclip.cli.shared import STEP_HELP, add_shared_flags, add_subject, given_seed, session_from
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
 from oddclip.runner.explanation import explain
@@ -16,7 +16,7 @@ _SWEEP_FLAGS = (
 
 
 def try_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("step", metavar="STEP", help="toolkit/step, or path/to/file.py:function")
+    parser.add_argument("step", metavar="STEP", help=STEP_HELP)
     parser.add_argument("clips", metavar="CLIP", nargs="+", help="the clips of the batch")
     parser.add_argument("-v", "--verbose", action="store_true", help="show the traceback and the log too")
     parser.add_argument("--save", metavar="FILE", help="also write the batch as a new case file")
@@ -32,6 +32,7 @@ def try_command(arguments: argparse.Namespace) -> int:
       oddclip try transformers/wav2vec2-ctc 399
       oddclip try nemo/ctc 120ms 3.2s,count=8,channels=2
       oddclip try train.py:step data/odd.wav
+      oddclip try 'python train.py --train {nemo}' 25s 2s
     """
     with session_from(arguments) as session:
         if arguments.save is not None:
@@ -52,7 +53,7 @@ def try_command(arguments: argparse.Namespace) -> int:
 
 def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("step", metavar="STEP", help="toolkit/step, or path/to/file.py:function")
+    add("step", metavar="STEP", help=STEP_HELP)
     add("--min", metavar="LENGTH", help="where to start (0)")
     add("--max", metavar="LENGTH", help="where to end (30s, or 1000 characters)")
     add("--vary", metavar="length|chars", help="the audio's length, or the transcript's (length)")
@@ -65,7 +66,7 @@ def sweep_arguments(parser: argparse.ArgumentParser) -> None:
     add("--against", metavar="FILE", help="repeat the sweep that --json saved, and compare")
     add("--plot", action="store_true", help="draw the ranges in the terminal")
     add("--html", metavar="PATH", help="draw them as a self-contained HTML report")
-    add_shared_flags(parser, "workers", "strict", "known", "force")
+    add_shared_flags(parser, "workers", "strict", "known", "force", "probes")
 
 
 def sweep_command(arguments: argparse.Namespace) -> int:
@@ -98,7 +99,7 @@ def sweep_command(arguments: argparse.Namespace) -> int:
 def shrink_arguments(parser: argparse.ArgumentParser) -> None:
     add_subject(parser)
     parser.add_argument("--budget", metavar="TIME", help="the time to search for, after the first run (2m)")
-    add_shared_flags(parser, "workers", "strict", "known", "cases")
+    add_shared_flags(parser, "workers", "strict", "known", "cases", "probes")
 
 
 def shrink_command(arguments: argparse.Namespace) -> int:
@@ -124,7 +125,7 @@ def bisect_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", dest="newest", metavar="VERSION", help="the newest release to try")
     parser.add_argument("--package", metavar="NAME", help="the package to vary (the toolkit's own)")
     parser.add_argument("--signature", action="store_true", help="count another signature as a change too")
-    add_shared_flags(parser, "strict", "known", "cases")
+    add_shared_flags(parser, "strict", "known", "cases", "probes")
 
 
 def bisect_command(arguments: argparse.Namespace) -> int:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oddclip.cli.shared import add_flags, add_shared_flags, session_from
+from oddclip.cli.shared import STEP_HELP, add_flags, add_shared_flags, session_from
 from oddclip.errors import OddclipError, UsageError
 from oddclip.reports.documents import read_object
 from oddclip.reports.github import annotations, inert
@@ -25,7 +25,7 @@ _ROLES = ("audio", "text", "duration", "id", "speaker")
 
 def check_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("step", metavar="STEP", help="toolkit/step or file.py:function")
+    add("step", metavar="STEP", help=STEP_HELP)
     add("dataset", metavar="DATASET", type=Path, help="a manifest or a folder")
     add("--write", metavar="PATH", type=Path, help="write the dataset without the failing clips")
     add("--report", metavar="FILE", type=Path, help="write the full list: CSV if it ends in .csv, else JSON")

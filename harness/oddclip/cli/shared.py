@@ -10,6 +10,8 @@ from oddclip.runner.settings import FLAGS, Flag, Settings, load_settings
 if TYPE_CHECKING:
     from oddclip.api.session import Session
 
+STEP_HELP = "toolkit/step, path/to/file.py:function, or a training command or its name"
+
 
 def add_shared_flags(
     parser: argparse.ArgumentParser, *groups: str, only: Collection[str] | None = None

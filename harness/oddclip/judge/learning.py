@@ -136,6 +136,11 @@ def unreached(evidence: Evidence, part: Part, clip: str) -> Judgement:
     return replace(failure(code, f"{reason}; the log does not say so", signature), advice=advice)
 
 
+def is_from_a_probe(signature: str | None) -> bool:
+    """Whether only a probe can give a failure this signature."""
+    return any(failure(code, "", words).signature == signature for code, words, _ in _UNREACHED.values())
+
+
 def trained(evidence: Evidence) -> Judgement:
     """Says what was seen, and no more."""
     seen = ""

@@ -7,12 +7,14 @@ from contextlib import contextmanager
 import pytest
 
 from oddclip.api.base import ClipName, StepName
+from oddclip.cases.case import may_be_command
 from oddclip.clips.spec import format_clips
 from oddclip.errors import UsageError
 from oddclip.files.tables import Scalar
 from oddclip.plugin.running import marks_of, plugin_of, sendable, xfail_if_known
 from oddclip.runner.result import Result
 from oddclip.runner.selection import CaseTest
+from oddclip.toolkits.commands import command_step
 
 _REPEAT = "oddclip_repeat"
 
@@ -30,6 +32,8 @@ class Oddclip:
         options: Mapping[str, Scalar] | None = None,
         release: str | None = None,
         seed: int | None = None,
+        phase: str | None = None,
+        ranks: int | None = None,
     ) -> Result:
         """Runs one batch, as `Session.run` does. A step that cannot run here skips the test.
 
@@ -46,6 +50,8 @@ class Oddclip:
                 options=options,
                 release=release,
                 seed=seed,
+                phase=phase,
+                ranks=ranks,
                 repeat=parameters.get(_REPEAT, 0),
             )
         return _TestResult(**vars(plugin.keep(assessed)))
@@ -121,6 +127,11 @@ def _from_root(step: StepName, config: pytest.Config) -> StepName:
     """A test should mean the same from any folder, so a file is looked for in pytest's root first."""
     if isinstance(step, str | os.PathLike):
         step = os.fspath(step)
+        if may_be_command(step):
+            at_root = command_step(step, config.rootpath)
+            words = at_root.command.words if at_root.command else ()
+            is_there = any(os.path.isfile(config.rootpath / word) for word in words if word[:1] != "/")
+            return at_root if is_there else step
         if os.path.isfile(config.rootpath / step.rpartition(":")[0].rstrip(":")):
             return str(config.rootpath / step)
     return step

@@ -15,7 +15,7 @@ from msgspec.structs import asdict, replace
 from oddclip.datasets.dataset import OutOfReach
 from oddclip.errors import UsageError
 from oddclip.files.writing import replacing
-from oddclip.judge.verdict import Verdict
+from oddclip.judge.verdict import Reason, Verdict
 from oddclip.reports.documents import as_document, read_object
 from oddclip.search.check.findings import Cohort, ListName
 
@@ -303,7 +303,7 @@ _WORDING: Mapping[str, tuple[str, ...]] = {
     "length": ("a length that the step cannot take", "`oddclip sweep` gives the exact lengths"),
     "characters": (
         "a character that the step cannot take",
-        "normalise the transcripts",
+        "normalise the transcripts, or add their characters to the vocabulary",
         "add these to the vocabulary, or normalise them away: {value!r:.200}",
     ),
     "text-too-dense": (
@@ -337,6 +337,16 @@ _WORDING: Mapping[str, tuple[str, ...]] = {
     "unusual-channels": ("an unusual number of channels", "make sure that your loader mixes them"),
 }
 
+# Where a clip fails in silence, for a cause whose own remedy would not say what is lost.
+_SILENT_REMEDIES: Mapping[str, str] = {
+    Reason.RATE_IGNORED: "resample these clips, or make the loader resample: it ignores their rate",
+    Reason.AUDIO_CUT: "split these clips with their transcripts: the step cuts only the audio",
+    Reason.TRANSCRIPT_CUT: "split these clips: the step cuts their transcripts short",
+    Reason.TRANSCRIPT_UNUSED: "make these transcripts fit their clips and the vocabulary: none is learnt",
+    Reason.LOSS_ZEROED: "check that these transcripts belong to their clips: their CTC loss is set to zero",
+}
+_VAGUE_CAUSES = ("rate", "too-long", "length", "text", "other")
+
 
 def title_of(cause: str, subject: str) -> str:
     if subject and cause in ("unchecked", "broken-line"):
@@ -354,7 +364,10 @@ def remedy_of(cohort: Cohort) -> str:
             return "none is needed: the toolkit leaves these clips out, and says so"
         if diagnosis.failure.objected:
             return "make the loader name each clip that it leaves out, as --strict demands"
-    return _WORDING[diagnosis.cause][1]
+    usual = _WORDING[diagnosis.cause][1]
+    if diagnosis.failure and diagnosis.cause in _VAGUE_CAUSES:
+        return _SILENT_REMEDIES.get(diagnosis.failure.reason_code, usual)
+    return usual
 
 
 def remedy_at(cause: str, value: float | str, unit: str) -> str:

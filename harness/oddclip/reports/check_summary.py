@@ -31,6 +31,7 @@ from oddclip.units import describe_length
 _EDGES = (
     0, 0.025, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 2, 3, 5, 7, 10, 15, 20, 30, 45, 60, 120, 300, 600, 1800, 3600
 )  # fmt: skip
+_MOST_UNPROBED = 4
 _title = lru_cache(maxsize=256)(title_of)
 
 
@@ -83,6 +84,8 @@ def summarise(prober: Prober, findings: Findings, **about: Any) -> tuple[CheckRe
         notes.append("A clip failed for what its samples hold, and only --deep finds the others like it.")
     if reads_text and not scan.has_text:
         notes.append("No transcripts were found, so short ones were made up; see --text-column.")
+    for why, parts in sorted(prober.unprobed.items())[:_MOST_UNPROBED]:
+        notes.append(f"Not probed in some clips ({', '.join(sorted(each.words for each in parts))}): {why}.")
     lists: dict[str, Any] = {
         name: Listing(prober, [each for each in cohorts if each.list == name]) for name in LISTS
     }

@@ -15,6 +15,7 @@ from oddclip.reports.documents import Document
 from oddclip.runner.explanation import explain, printable
 from oddclip.runner.result import Result
 from oddclip.search.core import Stop
+from oddclip.toolkits.commands import is_filed_name
 from oddclip.triaging.triage import Diagnosis, Precedent
 from oddclip.units import listed
 
@@ -61,7 +62,9 @@ class Triage(Document, frozen=True):
         command: list[str] = ["new", log]
         if found.matches:
             best = found.matches[0]
-            command = ["run", best.step, "-k", best.case_id] if best.step else []
+            # Only its owner can give the command that a digest stands for.
+            is_named = best.step and not is_filed_name(best.step)
+            command = ["run", str(best.step), "-k", best.case_id] if is_named else []
         return cls(
             verdict=judgement.verdict,
             reason=judgement.reason,

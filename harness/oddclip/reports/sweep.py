@@ -112,9 +112,21 @@ class SweepReport(Document, frozen=True, kw_only=True):
         default_factory=list
     )  # the signatures that are on record as known failures
     unwritten: str | None = None  # why the HTML report could not be written
+    phase: str = "train"
+    ranks: int = 1
+    probes: bool = False
 
     @classmethod
-    def of(cls, found: Swept, swept: SweptBatch, earlier: Chart | None, known: list[str]) -> Self:
+    def of(
+        cls,
+        found: Swept,
+        swept: SweptBatch,
+        earlier: Chart | None,
+        known: list[str],
+        *,
+        phase: str = "train",
+        probes: bool = False,
+    ) -> Self:
         control = found.control
         return cls(
             step=control.step,
@@ -134,6 +146,9 @@ class SweepReport(Document, frozen=True, kw_only=True):
             advice=advise(found.chart, swept),
             against=SweepComparison.of(earlier, found.chart) if earlier else None,
             known=known,
+            phase=phase,
+            ranks=control.ranks,
+            probes=probes,
             **msgspec.structs.asdict(found.chart),
         )
 
@@ -235,7 +250,12 @@ def _training_share(stretch: Stretch) -> float:
 
 def describe_sweep(report: SweepReport) -> str:
     """A table of the stretches, and the advice."""
-    lines = [f"{report.step}: {report.description}, in {report.runs} runs", ""]
+    how = {"train": "", "valid": ", in validation", "all": ", in training and validation"}[report.phase]
+    if report.ranks > 1:
+        how += f", on {report.ranks} ranks"
+    if report.probes:
+        how += ", with probes"
+    lines = [f"{report.step}: {report.description}{how}, in {report.runs} runs", ""]
     rows = [(report.unit, "time" if report.vary == "length" else "", "verdict", "evidence")]
     for each in report.stretches:
         ends = dict.fromkeys((each.first, each.last) if report.vary == "length" else ())

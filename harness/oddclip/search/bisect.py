@@ -24,7 +24,7 @@ from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
 from oddclip.runner.settings import Settings
-from oddclip.search.core import Behaviour, Search, Stop
+from oddclip.search.core import Behaviour, Search, Stop, probing_as_needed
 from oddclip.toolkits.catalogue import release_named
 from oddclip.toolkits.toolkit import Release, Step
 from oddclip.units import counted
@@ -69,10 +69,13 @@ def bisect(
             log.info("trying %s (%d untried in the range)", candidate.version, untried)
             # What is installed is a setting, so each release needs a pool of its own.
             requirements = (*settings.requirements, *filter(None, [candidate.requirement]))
-            with Pool(replace(settings, requirements=requirements, workers=1)) as search.pool:
+            used = replace(settings, requirements=requirements, workers=1)
+            with Pool(replace(used, no_probes=True) if job.probes is False else used) as search.pool:
                 results[position] = result = search.run(replace(job, release=candidate.base), memo=False)
                 behaviour = Behaviour.of(result if by_signature else replace(result, signature=None))
                 seen[position] = behaviour if is_tested(result) else None
+            if is_tested(result):
+                job = probing_as_needed(job, result)
             log.info("  %s: %s", candidate.version, result.verdict if is_tested(result) else Verdict.SKIPPED)
     return Bisection(candidates, results, change_in(seen), search.stopped)
 

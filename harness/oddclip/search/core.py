@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import islice, pairwise
 from types import TracebackType
@@ -63,6 +63,16 @@ class Behaviour:
 def same_failure(one: Result, other: Result) -> bool:
     """Whether two runs have equal behaviours."""
     return Behaviour.of(one) == Behaviour.of(other)
+
+
+def found_by_probe(result: Result) -> bool:
+    """Whether the batch would have trained without probes."""
+    return any(each["reached"] is False for each in result.probes)
+
+
+def probing_as_needed(job: Job, first: Result) -> Job:
+    """For the rest of a search: a job that leaves it open probes only for a failure that a probe found."""
+    return job if job.probes is not None else replace(job, probes=found_by_probe(first))
 
 
 class Search:

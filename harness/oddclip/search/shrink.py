@@ -15,7 +15,7 @@ from oddclip.judge.verdict import Verdict
 from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
-from oddclip.search.core import Search, Stop, Stopped, find_boundary_in_waves, same_failure
+from oddclip.search.core import Search, Stop, Stopped, find_boundary_in_waves, probing_as_needed, same_failure
 from oddclip.units import counted
 
 Clips = tuple[ClipSpec, ...]
@@ -56,6 +56,8 @@ def shrink(pool: Pool, job: Job, *, seconds: float = DEFAULT_SECONDS) -> Shrunk:
     search = Search(pool, "shrinking", seconds=seconds)
     original = search.run(job)
     raise_if_it_showed_nothing(original)
+    job = replace(probing_as_needed(job, original), phase=original.phase)
+    search.remember(job, original)
     shrinker = _Shrinker(search, job, original)
     if original.verdict != Verdict.TRAINED:
         with search:

@@ -11,6 +11,7 @@ from oddclip.cases.write import case_id_from, save_case
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
 from oddclip.runner.settings import Settings
+from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.toolkit import Release
 from oddclip.triaging.reproducing import Hunt
 
@@ -31,6 +32,7 @@ def write_up(hunts: Sequence[Hunt], blank: Case, report: Report, settings: Setti
     if found is None:
         comments = ["NOT REPRODUCED: no batch failed as reported. `oddclip new` tried:"]
         comments += [f"  {line}" for line in describe_hunts(hunts)]
+        blank = replace(blank, phase="valid" if settings.phase == "valid" else None, ranks=settings.ranks)
         if near := next((hunt.near for hunt in hunts if hunt.near), None):
             comments.append(
                 f"The clips below give the same message from other code:\n  {near.result.signature}"
@@ -51,7 +53,7 @@ def write_up(hunts: Sequence[Hunt], blank: Case, report: Report, settings: Setti
     elif twin is None:
         comments.append("No single change made the batch train, so it has no twin yet.")
     release = f" (release {result.release})" if result.release else ""
-    proved, passing = f"This batch fails as reported on {job.step.id}{release}.", None
+    proved, passing = f"This batch fails as reported on {filed_name(job.step) or job.step.id}{release}.", None
     if twin:
         passing = _case_of(
             twin.job, result, settings, path, f"{name}-twin", f"With {twin.change}, it trains."
@@ -80,19 +82,30 @@ def _on_flags(job: Job, settings: Settings) -> list[str]:
         "--device": settings.device != "cpu",
         "--memory": settings.memory,
         "--alphabet": settings.alphabet,
+        "--no-probes": settings.no_probes,
+        "--phase all": settings.phase == "all",
+        **{f"--{name}": job.step.command and name in settings.given for name in ("row", "loss", "updates")},
         **{f"-o {name}": name in {*settings.options, *job.options} for name in job.step.trusted_options},
     }
     flags = ", ".join(flag for flag, value in given.items() if value)
-    return [f"It ran with {flags}, which a case file cannot hold."] if flags else []
+    comments = [f"It ran with {flags}, which a case file cannot hold."] if flags else []
+    if filed_name(job.step):
+        comments += [
+            "A case file cannot supply a command, so `step` is a digest of it. The case runs when",
+            "`oddclip run` is given the same command. Or name the command under [tool.oddclip.commands],",
+            "and write that name here.",
+        ]
+    return comments
 
 
 def _describe(hunt: Hunt) -> str:
     parts = [", ".join(f"{origin} ({count})" for origin, count in hunt.tried.items())]
     if hunt.unusable:
-        parts.append(f"it could not run ({hunt.unusable}; `oddclip try {hunt.step.id} 3s` says why)")
+        step = "COMMAND" if filed_name(hunt.step) else hunt.step.id
+        parts.append(f"it could not run ({hunt.unusable}; `oddclip try {step} 3s` says why)")
     elif hunt.stopped and not hunt.found:
         parts.append(f"{hunt.stopped} with {hunt.untried} batches to go")
-    return f"{hunt.step.id}: {'; '.join(filter(None, parts))}"
+    return f"{filed_name(hunt.step) or hunt.step.id}: {'; '.join(filter(None, parts))}"
 
 
 def id_for(path: Path, cases: Iterable[Case]) -> str:
@@ -122,10 +135,12 @@ def _case_of(job: Job, result: Result, settings: Settings, path: Path, name: str
         why=why,
         clips=job.clips,
         source=path,
-        step=job.step.id,
+        step=filed_name(job.step) or job.step.id,
         releases=(release,) if release else (),
         options={key: value for key, value in options.items() if key not in job.step.trusted_options},
         seed=result.seed or None,
+        phase=None if result.phase == "train" else result.phase,
+        ranks=result.ranks if result.ranks > 1 else None,
         expect=result.verdict.value if result.passed else None,
     )
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import islice, pairwise, product
 
 from oddclip.cases.case import Case
 from oddclip.clips.clip import ClipSpec, SyntheticClip
@@ -11,11 +11,12 @@ from oddclip.files.tables import Scalar
 from oddclip.judge.frames import file_name
 from oddclip.judge.normalize import without_paths
 from oddclip.logs.chain import Chain
+from oddclip.runner.orders import cycled
 from oddclip.runner.running import Job
 from oddclip.runner.selection import applies, check_case
 from oddclip.runner.settings import Settings, read_scalar
 from oddclip.search.shrink import samples_of
-from oddclip.toolkits.toolkit import Step
+from oddclip.toolkits.toolkit import Command, Step
 from oddclip.triaging.triage import in_frames
 
 RATE = 16000
@@ -108,6 +109,8 @@ def rank_steps(steps: Iterable[Step], chain: Chain, text: str, known: Collection
         words = [_squashed(word) for word in name.split("-")]
         function = None if step.toolkit.bundled else step.function
         own_file = function is not None and function.file.name in files
+        if step.command and not step.toolkit.bundled:
+            own_file = not files.isdisjoint(_scripts(step.command))
         return (
             own_file and function is not None and _squashed(function.name) in frames,
             own_file or in_frames(step.toolkit, chain),
@@ -123,6 +126,11 @@ def rank_steps(steps: Iterable[Step], chain: Chain, text: str, known: Collection
     return [step for step in ranked if any(scores[step][:3])] or ranked
 
 
+def _scripts(command: Command) -> Iterator[str]:
+    for before, word in pairwise(("", *command.words)):
+        yield f"{word.rpartition('.')[2]}.py" if before == "-m" else word.rpartition("/")[2]
+
+
 def _tail(path: str) -> str:
     return re.split(r"(?:site|dist)-packages", path)[-1]
 
@@ -136,16 +144,27 @@ LADDER = tuple(map(SyntheticClip, (0, *dict.fromkeys(round(16 * 1.33**rung) for 
 LONGEST_TRANSCRIPT = 5000
 
 
-def guesses(step: Step, clues: Clues, cases: Sequence[Case], known: Sequence[Case]) -> dict[Job, str]:
+def guesses(
+    step: Step, clues: Clues, cases: Sequence[Case], known: Sequence[Case], settings: Settings
+) -> dict[Job, str]:
     """Batches that may fail as reported, each with its origin. `known` are on record with this failure."""
-    catalogue = [case for case in cases if case.step is None and applies(case, step) and not case.report]
+    ranks = settings.ranks or 1
+    catalogue = [
+        case
+        for case in cases
+        if case.step is None and applies(case, step) and not case.report
+        if case.phase in (None, *settings.phases) and (ranks > 1 or not case.ranks)
+    ]
     for case in (*known, *catalogue):
         check_case(case, step)
     catalogue.sort(key=lambda case: sum(map(samples_of, case.clips)) > LONGEST)
     fresh = [
-        *((Job(step, clips), "batches from the report's numbers") for clips in _stated(step, clues)),
+        *(
+            (Job(step, cycled(clips, ranks)), "batches from the report's numbers")
+            for clips in _stated(step, clues)
+        ),
         *((_job(step, case), "edge cases") for case in catalogue),
-        *((Job(step, clips), "lengths") for clip in LADDER for clips in _batches(step, clip)),
+        *((Job(step, cycled(clips, ranks)), "lengths") for clip in LADDER for clips in _batches(step, clip)),
     ]
     default = step.releases[0].name if step.releases else None
     releases = [*(name for name in clues.releases if name != default), None]
@@ -164,7 +183,8 @@ def healthy_clip(step: Step) -> SyntheticClip:
 def _job(step: Step, case: Case) -> Job:
     default = step.releases[0].name if step.releases else None
     release = case.releases[0] if case.step and case.releases and default not in case.releases else None
-    return Job(step, case.clips, case.options, release, case.seed)
+    ranks = case.ranks if case.step else None
+    return Job(step, case.clips, case.options, release, case.seed, phase=case.phase, ranks=ranks)
 
 
 def _stated(step: Step, clues: Clues) -> Iterator[tuple[ClipSpec, ...]]:

@@ -15,6 +15,7 @@ from oddclip.runner.running import Job
 from oddclip.runner.settings import Settings, show_scalar
 from oddclip.search.core import Search, Stop, Stopped, same_failure
 from oddclip.search.shrink import shrink
+from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.toolkit import Step
 from oddclip.triaging.guesses import guesses, healthy_clip, read_clues
 from oddclip.triaging.triage import Diagnosis, Likeness, likeness
@@ -79,10 +80,10 @@ def reproduce(
     for step in steps:
         log.info("searching %s", step.id)
         clues = read_clues(text, found.judgement.message, step).under(settings)
-        known = [each.case for each in found.matches if each.case and each.step == step.id]
-        hunts.append(
-            _hunt(pool, guesses(step, clues, cases, known), found.judgement.signature or "", seconds)
-        )
+        names = (step.id, filed_name(step) or step.id)
+        known = [each.case for each in found.matches if each.case and each.step in names]
+        origins = guesses(step, clues, cases, known, settings)
+        hunts.append(_hunt(pool, origins, found.judgement.signature or "", seconds))
         if hunts[-1].found or hunts[-1].stopped == Stop.INTERRUPTED:
             break
     return hunts
@@ -90,9 +91,10 @@ def reproduce(
 
 def _hunt(pool: Pool, origins: Mapping[Job, str], signature: str, seconds: float) -> Hunt:
     jobs = list(origins)
+    unprobed = (replace(job, probes=False) for job in jobs)  # a log's error needs no probe to show
     hunt = Hunt(jobs[0].step, len(jobs))
     with Search(pool, f"searching {hunt.step.id}", seconds=seconds, runs=len(jobs), patient=True) as search:
-        for job, result in zip(jobs, search.run_in_order(jobs), strict=True):
+        for job, result in zip(jobs, search.run_in_order(unprobed), strict=True):
             if result.verdict == Verdict.SKIPPED or (result.verdict == Verdict.ERROR and not hunt.tried):
                 hunt.unusable = result.verdict
                 break
@@ -100,7 +102,7 @@ def _hunt(pool: Pool, origins: Mapping[Job, str], signature: str, seconds: float
             hunt.untried -= 1
             alike = likeness(signature, result.signature or "")
             if alike >= Likeness.SAME or signature == result.signature:
-                hunt.found = Hit(job, result)
+                hunt.found = Hit(replace(job, phase=result.phase), result)
                 break
             if alike == Likeness.ELSEWHERE:
                 hunt.near = hunt.near or Hit(job, result)
@@ -123,7 +125,7 @@ def _refine(pool: Pool, found: Hit, seconds: float) -> tuple[Hit, Twin | None, S
         for name in found.job.options:
             fewer = {key: value for key, value in best.job.options.items() if key != name}
             keep_if_it_fails(replace(best.job, options=fewer))
-        unshrunk, shrunk = best, shrink(pool, best.job, seconds=seconds / 2)
+        unshrunk, shrunk = best, shrink(pool, replace(best.job, probes=False), seconds=seconds / 2)
         if shrunk.stopped == Stop.INTERMITTENT or not same_failure(shrunk.result, found.result):
             best = found
             raise Stopped(Stop.INTERMITTENT)
@@ -144,7 +146,10 @@ def _refine(pool: Pool, found: Hit, seconds: float) -> tuple[Hit, Twin | None, S
 
 
 def find_twin(search: Search, hit: Hit) -> tuple[Job, Twin | None]:
-    """The case moved as near to its twin as it still fails, so that a lax guard shows; and the twin."""
+    """The case moved as near to its twin as it still fails, so that a lax guard shows; and the twin.
+
+    The twin is probed, as it will be when its case runs.
+    """
     job = hit.job
     for words, change in _ORDINARY.items():
         if (changed := _with_clips(job, change)) != job and _trains(search.run(changed)):

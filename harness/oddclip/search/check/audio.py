@@ -8,10 +8,11 @@ from typing import Literal
 
 import numpy as np
 
+from oddclip.clips.alteration import END_SECONDS
 from oddclip.clips.clip import SyntheticClip
 from oddclip.datasets.audio import UNREADABLE, Kind
 from oddclip.datasets.scan import Array, Scan
-from oddclip.judge.verdict import Verdict
+from oddclip.judge.verdict import Reason, Verdict
 from oddclip.search.check.findings import Diagnosis, Family, Findings
 from oddclip.search.check.prober import ALONE, BOTH, BatchFailure, Prober
 from oddclip.search.core import Limit, cut_points, find_boundary, open_gaps
@@ -189,6 +190,10 @@ def sharpen_limit(prober: Prober, findings: Findings, family: Family, cause: str
         good = find_boundary(trains, limit.value, bad)
         if not _length_fails(prober, family, good, BOTH):
             findings.limits[key] = replace(limit, value=good, exact=True)
+            if failure.reason_code == Reason.AUDIO_CUT and cause == "too-long":
+                # A probe sees a cut only once all of the end that it changes is gone.
+                whole = good + 1 - int(END_SECONDS * limit.rate)
+                findings.limits[key] = replace(limit, value=whole, exact=False)
 
 
 def _length_fails(prober: Prober, family: Family, samples: int, batches: Sequence[str]) -> bool:

@@ -13,7 +13,13 @@ from oddclip.search.check.audio import (
 )
 from oddclip.search.check.findings import OPEN, Diagnosis, Family, Findings
 from oddclip.search.check.prober import Prober
-from oddclip.search.check.transcripts import DENSE, LONG, search_characters, search_transcripts
+from oddclip.search.check.transcripts import (
+    DENSE,
+    LONG,
+    search_characters,
+    search_scripts,
+    search_transcripts,
+)
 from oddclip.search.core import Stop, Stopped
 
 
@@ -51,6 +57,7 @@ def _search(prober: Prober, findings: Findings, cleared: Array, reads_text: bool
     if reads_text:
         prober.search.stage = "trying every character"
         search_characters(prober, findings)
+        search_scripts(prober, findings)
     for family in families:
         prober.search.stage = f"finding the limits on length ({family.subject})"
         search_lengths(prober, findings, family)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import soundfile
 
+from oddclip.clips.alteration import Part
 from oddclip.clips.clip import ClipSpec, Recording, SyntheticClip
 from oddclip.clips.recordings import copy_recording, measure
 from oddclip.datasets.audio import Kind
@@ -14,6 +15,7 @@ from oddclip.datasets.dataset import unpack
 from oddclip.datasets.scan import Scan
 from oddclip.errors import HarnessError, UnavailableError, UsageError
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.orders import cycled
 from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
@@ -51,17 +53,18 @@ class Calibration:
     seconds: float  # of one run, roughly
     runs: int
     result: Result
+    ranks: int = 1  # each of which gets as many clips
 
 
-def calibrate(step: Step, pool: Pool) -> Calibration:
+def calibrate(step: Step, pool: Pool, ranks: int = 1) -> Calibration:
     """Finds the smallest healthy batch, since a batch norm fails on one clip however good it is."""
     sizes = range(min(step.smallest_batch, len(step.control)), len(step.control) + 1)
-    for runs, size in enumerate(sizes, 2):  # the first run of all is the control
-        result = pool.run(Job(step, tuple(step.control[:size])))
+    for runs, size in enumerate((ranks * each for each in sizes), 2):  # the first run of all is the control
+        result = pool.run(Job(step, cycled(step.control, size)[:size]))
         if result.verdict == Verdict.SKIPPED:
             raise UnavailableError(f"{step.id}: {result.reason}")
         if result.verdict == Verdict.TRAINED:
-            return Calibration(step, size, result.seconds + _STAGING_SECONDS, runs, result)
+            return Calibration(step, size, result.seconds + _STAGING_SECONDS, runs, result, ranks)
     detail = "" if result.message in result.reason else f": {result.message}"
     raise HarnessError(f"{step.id} shows nothing about the dataset: {result.reason}{detail}")
 
@@ -79,6 +82,7 @@ class Prober:
         self.tried: dict[int, Answers] = {}
         self.failures: dict[int, BatchFailure] = {}
         self.interrupted: list[int] = []
+        self.unprobed: dict[str, dict[Part, None]] = {}  # the parts that probes could not show, by why not
         # The first clip that trains alone. A real one, since the data's own rate may not be the control's.
         self.healthy: Recording | None = None
         self.healthy_kind = Kind(SyntheticClip.rate, 1)
@@ -127,7 +131,8 @@ class Prober:
     def together(self, clips: Sequence[ClipSpec]) -> BatchFailure | None:
         """Runs these clips as one batch."""
         size = max(len(clips), self.calibration.smallest_batch)
-        return next(self._run([[clips[place % len(clips)] for place in range(size)]], ALONE))
+        batch = cycled(cycled(clips, size)[:size], self.calibration.ranks)
+        return next(self._run([list(batch)], ALONE))
 
     def recording(self, index: int, name: str = "clip") -> Recording:
         """Audio that has no file of its own gets one, until the next trial."""
@@ -179,6 +184,9 @@ class Prober:
                 return
             results = [Result(Verdict.ERROR, str(error))]
         for result in results:
+            for probe in result.probes:
+                if probe["reached"] is None:
+                    self.unprobed.setdefault(probe["why"], {})[Part(probe["part"])] = None
             seen = Behaviour.of(result)
             failure = BatchFailure(
                 seen.verdict, seen.signature, seen.message, batch, bool(result.objection), result.reason_code

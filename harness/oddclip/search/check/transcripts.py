@@ -4,6 +4,7 @@ No count of characters equals a tokenizer's, so limits on them are blurred: the 
 and the more of them contradict the measure, the further from it the running goes.
 """
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from itertools import zip_longest
 import numpy as np
 
 from oddclip.datasets.scan import Array, Scan
+from oddclip.judge.verdict import Reason
 from oddclip.search.check.audio import audio_is_at_fault
 from oddclip.search.check.findings import Diagnosis, Family, Findings, TextLimit
 from oddclip.search.check.prober import ALONE, BOTH, BatchFailure, Prober
@@ -297,6 +299,21 @@ def search_characters(prober: Prober, findings: Findings) -> None:
             findings.limits["characters", ""] = TextLimit("".join(sorted(guilty)), "characters")
 
 
+def search_scripts(prober: Prober, findings: Findings) -> None:
+    """Transcripts with no letter that is known to train. All unknown tokens, they raise no error."""
+    scan = prober.scan
+    proven = set("".join(scan.entries[index].text or "" for index in prober.trained()))
+    strange = {each for each in scan.alphabet - proven if each.isalpha()}
+    strange -= set(prober.calibration.result.alphabet)
+    holders = defaultdict(list)
+    for index in findings.open(np.arange(len(scan))).tolist() if strange else ():
+        letters = set(filter(str.isalpha, scan.entries[index].text or ""))
+        if letters and letters <= strange:
+            holders[unicodedata.name(min(letters), "").partition(" ")[0]].append(index)
+    for script in sorted(holders):
+        _confirm(prober, findings, np.array(holders[script]), Reason.TRANSCRIPT_UNUSED)
+
+
 def _failing(prober: Prober, characters: str, size: int, padding: str) -> Iterator[str]:
     if prober.healthy is None:
         return
@@ -309,7 +326,8 @@ def _failing(prober: Prober, characters: str, size: int, padding: str) -> Iterat
             yield from _failing(prober, half, size, padding)
 
 
-def _confirm(prober: Prober, findings: Findings, holders: np.ndarray) -> bool:
+def _confirm(prober: Prober, findings: Findings, holders: np.ndarray, reason: Reason | None = None) -> bool:
+    """Whether the holders fail for their characters; with a `reason`, only such a failure counts."""
     scan = prober.scan
     left = findings.open(holders)
     left = left[scan.where(lambda kind: kind.rate > 0)[left]]
@@ -319,6 +337,8 @@ def _confirm(prober: Prober, findings: Findings, holders: np.ndarray) -> bool:
     seconds = np.maximum(scan.seconds[left], 1e-6)
     risk = scan.columns["characters"][left] / seconds / 15 + abs(np.log(seconds / prober.healthy_seconds))
     answers = [prober.trial(index) for index in left[np.argsort(risk)[:_CONFIRMATIONS]].tolist()]
+    if reason and any(each and each.reason_code != reason for each in answers):
+        return False
     if not all(answers):
         if not any(answers):
             return False

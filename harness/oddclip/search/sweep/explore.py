@@ -13,6 +13,7 @@ from oddclip.clips.spec import parse_clips
 from oddclip.clips.synthesis import Rng
 from oddclip.errors import UsageError, located
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.orders import cycled
 from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
@@ -105,9 +106,17 @@ class Swept:
 
 
 def choose_batch(
-    step: Step, vary: str | None, spec: str | None, batch: str | None, others: tuple[ClipSpec, ...]
+    step: Step,
+    vary: str | None,
+    spec: str | None,
+    batch: str | None,
+    others: tuple[ClipSpec, ...],
+    ranks: int = 1,
 ) -> SweptBatch:
-    """From --vary, --clip, --batch and --beside. `spec` is a clip, whose length may be left out."""
+    """From --vary, --clip, --batch and --beside. `spec` is a clip, whose length may be left out.
+
+    Where those leave the size open, every rank gets its share.
+    """
     if vary not in (None, "length", "chars"):
         raise UsageError(f"--vary: {vary!r:.60} is unknown; choose from length, chars")
     if batch not in (None, "alone", "smallest", "beside"):
@@ -128,9 +137,12 @@ def choose_batch(
     count = 1 + len(copies)
     if batch == "smallest":
         # A file step declares nothing, and a batch of one is what `alone` is for.
-        count = max(count, step.smallest_batch if step.options is not None else 2)
+        count = max(count, ranks * (step.smallest_batch if step.options is not None else 2))
     if batch == "beside" and not others:
-        others = step.control[: max(1, step.smallest_batch - count)]
+        size = max(1, ranks * step.smallest_batch - count)
+        others = cycled(step.control, size)[:size]
+    if batch is None and not others and not copies:
+        count = ranks
     return SweptBatch(clip, "chars" if vary == "chars" else "length", count, others)
 
 
@@ -156,16 +168,19 @@ def sweep(
     last: int,
     strategy: Strategy,
     most_runs: int = MOST_RUNS,
+    *,
+    ranks: int = 1,
+    probes: bool = False,
 ) -> Swept:
     """Charts the lengths from `first` to `last`. Out of runs, or on Ctrl-C, it returns what it has.
 
     Raises HarnessError or UnavailableError if the step's healthy control shows nothing.
     """
-    control = pool.run(Job(step, step.control))
+    control = pool.run(Job(step, cycled(step.control, ranks), probes=False))
     raise_if_it_showed_nothing(control)
 
     def job_for(length: int, seed_offset: int) -> Job:
-        return Job(step, swept.batch(length), seed=(control.seed + seed_offset) % 2**32)
+        return Job(step, swept.batch(length), seed=(control.seed + seed_offset) % 2**32, probes=probes)
 
     known = LengthMap(Search(pool, "sweeping", runs=most_runs), job_for, first, last)
     with known.search:
