@@ -3,8 +3,6 @@
 import pytest
 
 from oddclip.clips.spec import parse_clips
-from oddclip.environments.environment import prepare_environment
-from oddclip.toolkits.catalogue import Catalogue
 from user_project import Project
 
 STEP = """
@@ -46,14 +44,10 @@ def step(batch):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    toolkit = Catalogue.open().toolkit("transformers")
-    environment = prepare_environment(toolkit, toolkit.releases[0])
+def run(tmp_path_factory, torch_python):
     project = Project(tmp_path_factory.mktemp("watch"))
     step = project.step(STEP)
-    with pytest.MonkeyPatch.context() as patch, project.runner(python=str(environment.python)) as runner:
-        for name, value in environment.variables.items():
-            patch.setenv(name, value)
+    with project.runner(python=torch_python) as runner:
         yield lambda do: runner.run(step, parse_clips(["100"]), {"do": do})
 
 
@@ -78,3 +72,77 @@ def test_finite_gradients_train(run, do):
     result = run(do)
     assert (result.verdict, result.isolation) == ("trained", "fork")
     assert result.updates >= 1
+
+
+FULLER = """
+import multiprocessing, threading
+import torch
+
+def rank_with_nan(is_odd):
+    weight = torch.nn.Parameter(torch.ones(3))
+    (weight * (not is_odd)).sqrt().sum().backward()
+
+def step(batch):
+    do, is_odd = batch.options["do"], bool(short(batch))
+    model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3))
+    model.register_buffer("mask", torch.tensor([-float("inf")]))
+    weights, inputs = list(model.parameters()), torch.randn(4, 3)
+    first, second = torch.optim.SGD(weights[:2], 0.1), torch.optim.SGD(weights[2:], 0.1)
+    loss = model(inputs).pow(3).mean()
+    if do == "autograd.grad":
+        torch.autograd.grad((weights[0].abs() * (not is_odd)).sqrt().sum(), weights[0])
+        return 1.0
+    if do.startswith("ctc"):
+        scores = model(torch.randn(8, 3)).view(4, 2, 3).log_softmax(-1)
+        labels, lengths = torch.ones(2, 3, dtype=torch.long), [3 if is_odd else 1, 1]
+        ctc = torch.nn.functional.ctc_loss(scores, labels, [4, 4], lengths, zero_infinity=True)
+        loss = ctc + loss if do == "ctc beside another loss" else ctc
+    loss.backward()
+    first.step()
+    if not (do == "skip" and is_odd):
+        second.step()
+    if do == "by hand":
+        weights[0].data /= not is_odd
+    if do == "buffer":
+        model[1].running_mean /= not is_odd
+    if do in ("thread", "process", "rank"):
+        kind = threading.Thread if do == "thread" else multiprocessing.Process
+        work = rank_with_nan if do == "rank" else lambda is_odd: 1 / (not is_odd)
+        helper = kind(target=work, args=[is_odd])
+        helper.start()
+        helper.join()
+    return 1.0
+"""
+
+
+@pytest.fixture(scope="module")
+def run_fuller(tmp_path_factory, torch_python):
+    project = Project(tmp_path_factory.mktemp("fuller"))
+    step = project.step(FULLER)
+    with project.runner(python=torch_python, no_probes=True) as runner:
+        yield lambda do, clip: runner.run(step, parse_clips([clip]), control_options={"do": do})
+
+
+@pytest.mark.parametrize(
+    ("do", "code"),
+    [
+        ("by hand", "nonfinite_weights"),
+        ("autograd.grad", "nonfinite_gradient"),
+        ("buffer", "bad_buffers"),
+        ("skip", "optimizer_skipped"),
+        ("ctc", "loss_zeroed"),
+        ("thread", "helper_died"),
+        ("process", "helper_died"),
+        ("rank", "nonfinite_gradient"),
+    ],
+)
+def test_what_a_finite_loss_hides_is_seen(run_fuller, do, code):
+    assert [run_fuller(do, clip).reason_code for clip in ("2s", "100")] == ["finite", code]
+
+
+def test_a_zeroed_ctc_loss_beside_another_loss_is_a_note(run_fuller):
+    result = run_fuller("ctc beside another loss", "100")
+    assert (result.verdict, result.notes) == (
+        "trained",
+        ["the CTC loss of 1 clip was infinite, and was set to zero"],
+    )

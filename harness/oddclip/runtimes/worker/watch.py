@@ -35,6 +35,10 @@ class Watch(object):
         self.ranks = 1
         self.is_waiting = self.has_enough = False
         self.torch = None  # type: Any
+        self._begin_counting()
+
+    def _begin_counting(self):
+        # type: () -> None
         self.optimizers = []  # type: List[Any]
         self.counts = []  # type: List[int]  # of updates, for each optimizer
         self.norms = []  # type: List[float]
@@ -62,6 +66,14 @@ class Watch(object):
         self._watch_backward()
         self._watch_scaler()
         self._watch_ctc()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_the_parent)
+
+    def _forget_the_parent(self):
+        # type: () -> None
+        """A forked child has a record of its own, and the judge adds the records up."""
+        self._begin_counting()
+        self.loop.clips = self.loop.validated = self.loop.inputs = 0
 
     def facts(self):
         # type: () -> Optional[Dict[str, Any]]
