@@ -1,8 +1,9 @@
 """How many messages of a labelled set are judged rightly.
 
-    python benchmarks/messages.py [--wrong PART]
+    python benchmarks/messages.py [FILE] [--wrong PART]
 
-The set is tests/judge/messages.jsonl. It is model-labelled: a guard should pass, and a decoy should not.
+The default set is tests/judge/messages.jsonl, on which the rules were tuned: its score guards against
+regressions and predicts nothing. It is model-labelled: a guard should pass, and a decoy should not.
 Each row is raised on purpose, or logged while its clip is left out, in a batch with one healthy clip.
 `origin` credits the file that a message is from, or is "own" for a model-written one.
 Once a rule is changed to fit a row of the part "untuned", that part is "tuning", and a new one is needed.
@@ -55,22 +56,23 @@ def passes(row: dict[str, Any]) -> bool:
     return judge_errors((error,), clip_names=[odd.id, path], clues=clues).verdict.passes
 
 
-def read_rows() -> list[dict[str, Any]]:
-    return [json.loads(line) for line in LABELLED.read_text(encoding="utf-8").splitlines()]
+def read_rows(path: Path = LABELLED) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Scores the judge on the labelled messages.")
     parser.add_argument("--wrong", metavar="PART", help="also list the rows of this part that it gets wrong")
-    listed = parser.parse_args().wrong
+    parser.add_argument("file", nargs="?", type=Path, default=LABELLED, help="another set, in the same form")
+    arguments = parser.parse_args()
     right: Counter[tuple[str, str, str]] = Counter()
     total: Counter[tuple[str, str, str]] = Counter()
-    for row in read_rows():
+    for row in read_rows(arguments.file):
         label, correct = "guards" if row["passes"] else "decoys", passes(row) == row["passes"]
         key = row["part"], label, "own" if row["origin"] == "own" else "real"
         total[key] += 1
         right[key] += correct
-        if not correct and row["part"] == listed:
+        if not correct and row["part"] == arguments.wrong:
             print(f"wrong among {label}: {row['kind']}, {row['clip']}: {row['text']}")
     for key in sorted(total):
         print(

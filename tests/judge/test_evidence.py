@@ -29,11 +29,27 @@ def judged(message, clues):
     return judge_errors((Error("ValueError", message, CHECK, raised=True),), clues=clues)
 
 
-@pytest.mark.parametrize(("part", "floor"), [("tuning", 0.9), ("untuned", 0.85)])
 @pytest.mark.parametrize("label", [True, False], ids=["guards", "decoys"])
-def test_the_score_on_labelled_messages_does_not_fall(part, floor, label):
-    rows = [row for row in BENCHMARK["read_rows"]() if (row["part"], row["passes"]) == (part, label)]
-    assert sum(BENCHMARK["passes"](row) == label for row in rows) >= floor * len(rows) > 0
+def test_the_score_on_labelled_messages_does_not_fall(label):
+    rows = [row for row in BENCHMARK["read_rows"]() if row["passes"] == label]
+    assert sum(BENCHMARK["passes"](row) == label for row in rows) >= 0.96 * len(rows) > 0
+
+
+@pytest.mark.parametrize(
+    ("message", "odd", "verdict"),
+    [
+        ("got an sr that we do not handle", {"rate": 8000}, "rejected"),
+        ("got an sr that we do not handle", {"channels": 2}, "crashed"),
+        ("run_encoder only takes single-channel input", {"channels": 2}, "rejected"),
+        ("run_encoder only takes single-channel input", {"rate": 8000}, "crashed"),
+        ("``target_sr`` is required", {"rate": 8000}, "crashed"),
+        ("every item must be a MonoTrack", {"channels": 2}, "crashed"),
+        ("found NaN in audio_data", {}, "rejected"),
+        ("audio_data must be given", {}, "crashed"),
+    ],
+)
+def test_a_vague_complaint_counts_only_if_it_is_about_what_is_odd_in_the_clip(message, odd, verdict):
+    assert judged(message, clues_for(samples=32000, **odd)).verdict == verdict
 
 
 @pytest.mark.parametrize("name", ["clip001-4f9a2c", "spk3_utt.17", "录音甲"])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 from oddclip.judge import vocabulary
@@ -28,6 +29,10 @@ _TALLY = re.compile(
     r"|remain\w*|usable|survived?|retained)\b|\bfrom (?P<f>\d+)(?: \w+)? to (?P<e>\d+)\b"
 )
 _NONE = re.compile(r"(?i)(?<![\w.])(?:0|no|none)(?![\w.])")
+_NO_CLIPS = re.compile(
+    r"(?i)(?<![\w.])(?:0|no)(?:(?: (?:out )?of | ?/ ?)\d+)? (?:\w+ )?"
+    r"(?:utt\w*|clip|file|example|recording|segment|transcript|character|token|symbol|letter|word)s?\b"
+)
 _SWALLOWED = re.compile(r"(?i)\b(?:suppressed|caught|swallowed) \w*(?:error|exception)\b")
 _KEPT = re.compile(r"(?i)\b(?:kept|total|used|loaded)\b")
 # Work that can be skipped, and things that can be removed, while the clip trains.
@@ -40,9 +45,20 @@ _NOT_MADE = re.compile(
     r"(?i)\b(?:failed to|could ?n[o']t|cannot|can't|unable to|did not|error) (?:load|read|open|decod|pars"
     r"|comput|extract|align|process|us)|\bnot producing\b|\bno (?:\w+ )?(?:features|alignment|targets?)\b"
 )
-_PARTS = re.compile(r"(?i)\b(?:characters?|tokens?|symbols?|letters?|words?|labels?|transcripts?|text)\b")
+_PARTS = re.compile(
+    r"(?i)\b(?:characters?|tokens?|symbols?|letters?|words?|labels?|transcripts?|text|end|tail|last|beyond)\b"
+)
 _MISFIT = re.compile(r"(?i)\b(?:is|are|was|were) too (?:short|long)\b")
-_SIGNS_OF_LOSS = (vocabulary.LEAVING, vocabulary.CUTTING, _TALLY, _MISFIT)
+# In "skipping row 0", the number is a name.
+_NUMBERED = re.compile(
+    r"(?i)\b(row|line|sample|item|example|utterance|utt|entry|segment|index|batch) #?\d+\b"
+)
+_SO_MANY = re.compile(r"(?<![\w.])[1-9]\d*(?:(?: (?:out )?of | ?/ ?)\d+)? (?:\w+ )?(\w+)")
+_UNFIT = re.compile(r"(?i)\b(?:missing|invalid|bad|failed)\b")
+_FILLERS = re.compile(r"(?i)\b(?:it|this|that|the|them|will|be|is|was|so|and|we|now|current|batch|warning)\b")
+_REASON = re.compile(r"(?i):|：|\b(?:because|since|as|due|that|which|from the)\b")
+_IDLE = re.compile(r"(?i)\b(?:already|previous\w*|disabl\w+|enabl\w+|loss)\b")
+_SIGNS_OF_LOSS = (vocabulary.LEAVING, vocabulary.CUTTING, _TALLY, _MISFIT, _SO_MANY)
 
 
 class Announcement(NamedTuple):
@@ -83,7 +99,7 @@ def _is_routine(line: str, clues: Clues) -> bool:
 
 
 def _message(line: str) -> str:
-    return _PREFIX.sub("", line, count=1)
+    return _NUMBERED.sub(r"\1", _PREFIX.sub("", line, count=1))
 
 
 def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: bool) -> int:
@@ -97,14 +113,24 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
     reading = Reading.of(message, clues, left_out)
     leaving = _clauses_that_leave(reading.prose)
     if named:
-        return 3 if leaving else 2 if _blames(reading) or _SWALLOWED.search(message) else 0
-    if in_part and (leaving or _cuts(reading)) and (reading.has_subject or reading.has(_PARTS)):
-        return int(_counts_a_loss(message) is not False)
+        if leaving or _leaves_by_name(message, named):
+            return 3
+        return 2 if (in_part and _cuts(reading)) or _blames(reading) or _SWALLOWED.search(message) else 0
+    if in_part:
+        about_clips = reading.has_subject or reading.has(_PARTS)
+        if (about_clips and _cuts(reading)) or any(map(_PARTS.search, leaving)):
+            return int(_counts_a_loss(message) is not False and not _NO_CLIPS.search(message))
+        if left_out is not None:  # These clips trained, so whatever was left out whole was another.
+            return 0
     if _tallies_fewer(reading.prose):
         return 1
     if not leaving and reading.has(_MISFIT) and not reading.has(vocabulary.PROGRESS):
         return int(reading.has_subject and not reading.has(vocabulary.SETUP) and not reading.has(_NONE))
-    if not leaving or _counts_a_loss(message) is False:
+    if not leaving:
+        return int(_counts_faulty_clips(reading))
+    if _counts_a_loss(message) is False:
+        return 0
+    if reading.has(_IDLE) and not _COUNT.search(reading.prose) and not reading.has(vocabulary.FAULT):
         return 0
     blamed = reading.has_subject and (reading.has(vocabulary.FAULT) or reading.quote == Quote.OWN)
     if blamed or (reading.has(vocabulary.MEASURE) and reading.states_fault):
@@ -120,19 +146,34 @@ def _clauses_that_leave(prose: str) -> list[str]:
         if not verb or _NEGATION.search(clause[: verb.start()]):
             continue
         # What follows a colon or "because" is the reason, which may speak of anything.
-        after = re.split(r"(?i):|：|\b(?:because|since|as|due|that|which|from the)\b", clause[verb.end() :])[
-            0
-        ]
+        after = _REASON.split(clause[verb.end() :])[0]
         about = f"{clause[: verb.start()].rpartition(':')[2]} {after}"
         if not (_OTHER_THINGS.search(about) or vocabulary.SETUP.search(about)):
             clauses.append(clause)
     return clauses
 
 
+def _leaves_by_name(message: str, ids: Collection[str]) -> bool:
+    """The clip is the verb's own object, so the rest of the line may speak of anything."""
+    for verb in vocabulary.LEAVING.finditer(message):
+        target = re.match(r"(?i)\W+(?:(?:key|id|file)\W+)?(\S+)", message[verb.end() :])
+        if target and any(each in target[1] for each in ids):
+            return not (_NEGATION.search(message[: verb.start()]) or _OTHER_THINGS.search(message))
+    return False
+
+
+def _counts_faulty_clips(reading: Reading) -> bool:
+    """As in "3 utterances have no features"."""
+    reading = replace(reading, prose=reading.prose.partition(". ")[0])  # what follows is advice
+    counted = _SO_MANY.search(_MEASURE.sub(" ", reading.prose))
+    if not (counted and vocabulary.CLIPS.search(counted[0])):
+        return False
+    others = (vocabulary.SETUP, vocabulary.CUTTING, _OTHER_THINGS, _NONE)
+    return (reading.has(vocabulary.FAULT) or reading.has(_UNFIT)) and not any(map(reading.has, others))
+
+
 def _blames(reading: Reading) -> bool:
-    """Whether a line that names a clip says what is wrong with it, or what was cut from it."""
-    if _cuts(reading):
-        return True
+    """Whether a line that names a clip says what is wrong with it."""
     if reading.has(_OTHER_THINGS) and not reading.has(vocabulary.FAULT):
         return False
     if reading.has(_NOT_MADE):
@@ -145,15 +186,35 @@ def _blames(reading: Reading) -> bool:
 
 def _cuts(reading: Reading) -> bool:
     verb = vocabulary.CUTTING.search(reading.prose)
-    return bool(
-        verb and not _NEGATION.search(reading.prose[: verb.start()]) and not reading.has(vocabulary.SETUP)
-    )
+    if not verb or _NEGATION.search(reading.prose[: verb.start()]):
+        return False
+    return not (reading.has(vocabulary.SETUP) or reading.has(_OTHER_THINGS))
 
 
 def _leaves_clips(clause: str, reading: Reading) -> bool:
     """Without a count or a reason, "filtering utterances" tells only of a stage of the work."""
+    verb = vocabulary.LEAVING.search(clause)
+    assert verb
+    own_clause = f"{clause[: verb.start()].rpartition(':')[2]} {_REASON.split(clause[verb.end() :])[0]}"
+    objects = re.findall(r"[^\W\d_]+", _FILLERS.sub(" ", own_clause))
     if _COUNT.search(clause):
-        return bool(vocabulary.CLIPS.search(clause) or reading.has(_KEPT))
+        one_of_several_counts = not objects and len(_COUNT.findall(reading.prose)) > 1
+        if vocabulary.CLIPS.search(clause) or reading.has(_KEPT):
+            return True
+        return one_of_several_counts and not reading.has(vocabulary.SETUP)
+    complains = any(
+        map(reading.has, (vocabulary.FAULT, vocabulary.DEMAND, vocabulary.FAILURE, vocabulary.DENIAL))
+    )
+    if complains and not reading.has(vocabulary.SETUP):
+        # A bare "skipping" takes its object from the rest of the line.
+        if not objects and (reading.has(vocabulary.CLIP) or reading.on_oddity):
+            return True
+        if (
+            len(objects) == 1
+            and vocabulary.CLIPS.fullmatch(objects[0])
+            and objects[0].lower() not in ("file", "line")
+        ):
+            return True
     one = re.search(r"(?i)\b(?:an?|one|this|some|bad|invalid|short|long) (?:\w+ )?(\w+)", clause)
     return bool(one and vocabulary.CLIPS.search(one[0]))
 

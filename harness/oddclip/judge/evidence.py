@@ -94,6 +94,27 @@ class Clues:
                     best = max(best, Quote.SMALL)
         return best
 
+    def oddities(self, among: Collection[str] | None = None) -> set[str]:
+        """In what the clips differ from every clip of the control, as keys of `vocabulary.ODDITIES`."""
+        healthy = self.healthy_clips
+        if not healthy:
+            return set()
+        usual = [each.samples / each.sample_rate for each in healthy]
+        found = set()
+        for clip in self.clips:
+            if among is not None and clip.id not in among:
+                continue
+            seconds = clip.samples / clip.sample_rate
+            differs = {
+                "rate": all(clip.sample_rate != each.sample_rate for each in healthy),
+                "channels": all(clip.channels != each.channels for each in healthy),
+                "short": seconds < min(usual) / 4,
+                "long": seconds > 4 * max(usual),
+                "letters": not clip.text.isascii() and self._is_strange(clip.text),
+            }
+            found |= {oddity for oddity, applies in differs.items() if applies}
+        return found
+
     def quotes_transcript(self, text: str) -> bool:
         """Whether the text holds, in quotation marks, a letter or a word of a transcript."""
         pieces = {piece.casefold() for piece in _QUOTED.findall(text)}

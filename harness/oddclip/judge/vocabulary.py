@@ -15,7 +15,8 @@ def _words(english: str, others: str = "(?!)") -> re.Pattern[str]:
 SUBJECT = _words(
     r"audios?|utterances?|utts?|files?|durations?|frames?|samples?|sampl(?:e|ing) ?(?:rates?|frequency)"
     r"|(?:multi)?channels?|transcripts?|transcriptions?|labels?|clips?|recordings?|waveforms?|wavs?"
-    r"|wave ?data|speech|segments?|pcm|mono|stereo|seconds|(?:input|the) signal|input sequence|waves?"
+    r"|wave ?data|speech|segments?|pcm|mono|stereo|seconds|signals?(?! \d| SIG| handl|.to.noise)"
+    r"|input sequence|waves?"
     r"|spectrograms?|sentences?|text|\d*k?hz",
     r"音频|音頻|语音|語音|录音|采样|採樣|声道|时长|文本|转写|标注|波形|样本|音声|サンプリング|チャンネル|書き起こし|発話|오디오|음성|샘플|채널|전사"
     r"|\b(?:audio(?:datei|signal)|aufnahme|abtastrate|kanäle|transkript|enregistrement|échantillon|durée"
@@ -24,17 +25,38 @@ SUBJECT = _words(
     r"|транскрип|расшифровк)",
 )
 
+# What can mean nothing but a clip, unlike "file", "sample" or "frame".
+CLIP = _words(
+    r"audios?|utterances?|utts?|transcript(?:ion)?s?|clips?|recordings?|wav(?:e|eform)?s?|segments?"
+)
+
+# The names of what can be odd about a clip, as prose and identifiers spell them.
+_SOUND = r"(?:audio|wav\w*|input|signal|speech|utt\w*|sequence|segment|clip|data)s?"
+_LENGTH = rf"{_SOUND} (?:len|length|duration)|(?:length|duration) of (?:\w+ )?{_SOUND}"
+ODDITIES = {
+    "rate": _words(r"sampl(?:e|ing) ?(?:rates?|freq\w*)|frame ?rate|sr|fs|\d*k?hz", "采样率"),
+    "channels": _words(
+        r"mono(?:phonic|aural)?|stereo|(?:n|num|single|multi|one|two|[12]) ?channels?", "声道|通道"
+    ),
+    "short": _words(rf"{_LENGTH}|{_SOUND} (?:\w+ )?(?:too? short|shorter|empty)|empty {_SOUND}"),
+    "long": _words(rf"{_LENGTH}|{_SOUND} (?:\w+ )?(?:too? long|longer)"),
+    "letters": _words(r"char(?:acter)?s?|letters?|symbols?|phonemes?|graphemes?|alphabet|lexicon|oovs?"),
+}
+
+DENIAL = _words(r"not|no|\w+n't|cannot|without")
+
 # A state that data is in, and should not be.
 FAULT = _words(
-    r"too (?:short|long|brief|few|many|small|large|big|quiet|loud|low|high|fast|slow)|over-?long|overly \w+"
+    r"to (?:short|long)(?! \w)"
+    r"|too (?:short|long|brief|few|many|small|large|big|quiet|loud|low|high|fast|slow)|over-?long|overly \w+"
     r"|exceed(?:s|ed|ing)?|empty|blank|(?:shorter|longer|fewer|less|more|greater|larger|smaller|faster) than"
     r"|(?:more|fewer) (?:\S+ ){1,3}than|(?:not|\w+n't) (?:\w+ )?enough|insufficient|(?:not |un)recogni[sz]ed"
     r"|unreadable|unusable|infeasible|ha(?:s|ve) (?:multiple|several) channels|undecodable|untranscribed"
-    r"|malformed|corrupt(?:ed)?|damaged|broken|truncated|clipped|mismatch(?:ed|es)?"
+    r"|malformed|corrupt(?:ed)?|damaged|broken|truncated|clipp(?:ed|ing)|mismatch(?:ed|es)?"
     r"|(?:does|do|did|will|wo|can)(?: ?not|n't|'t) (?:match|fit|fill|(?:be )?align\w*)"
     r"|(?:cannot|can't|could ?n[o']t|unable to|failed to) (?:be )?(?:decoded?|align(?:ed)?|tokeni[sz]ed?)"
     r"|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite|non-?finite"
-    r"|not all (?:\w+ ){1,4}finite|not covered|nans?|infs?|infinite|nothing (?:to|in)"
+    r"|not all (?:\w+ ){1,4}finite|nans?|infs?|infinite|nothing (?:to|in)"
     r"|(?:has|have|holds?|contains?|with|yields?|produces?) (?:no|zero|0|only|just)(?! attribute)|lacks?"
     r"|no (?:audio(?! files)|samples(?! left)|frames|speech|text|transcript\w*|labels|\W*\w+\W* chunk)"
     r"|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)|(?:is|to be) (?:stereo|multi-?channel)"
@@ -77,12 +99,12 @@ VALUE = _words(
 # A demand, or a complaint that fits a setting as well as it fits data.
 DEMAND = _words(
     r"minimum|maximum|limit(?:ed)?|at (?:least|most)|or (?:less|more|shorter|longer)|needs?|requires?"
-    r"|required|expect(?:s|ed|ing)?|unexpected|wants?|make sure|ensure|only|must|should (?:be|have|not)"
+    r"|required|expect(?:s|ed|ing)?|unexpected|wants?|make sure|ensure|only|must"
     r"|ha(?:s|ve) to|(?:not (?:currently |yet )?|un)(?:supported|implemented|allowed|accepted|readable"
     r"|known)|invalid|bad|wrong|incorrect|(?:does|do)(?: not|n't) (?:exist|support|accept|handle|allow)"
     r"|can(?:not|'t) be used|differs?|different|inconsistent|missing|not (?:found|exists?)|not (?:an? )?valid"
-    r"|but (?:\S+ ){0,3}(?:got|was passed)|instead of|not (?:all|the same|equal)",
-    r"必须|必須|应为|应该|需要|至少|最[多少]|不支持|[仅只]支持|无效|無效|不匹配|不一致|不正确|缺[少失]|不存在|找不到"
+    r"|should|but (?:\S+ ){0,3}(?:got|found|received|was passed)|instead of|not (?:all|the same|equal)",
+    r"必须|必須|应为|应该|需要|至少|最[多少]|不支持|[仅只]支持|无效|無效|不匹配|不一致|不同|不正确|缺[少失]|不存在|找不到"
     r"|期望|必要|対応していません|サポートされ|無効|不正|지원|필요|이어야|여야"
     r"|잘못된|유효하지"
     r"|\b(?:muss\b|müssen|mindestens|höchstens|erwartet|ungültig|falsche|nicht unterstützt|fehlt"

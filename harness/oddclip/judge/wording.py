@@ -20,7 +20,17 @@ _CHANNELS = re.compile(r"(?i)\b(?:channels?|mono|stereo)\b")
 _OF_CLIPS = re.compile(r"(?i)\b(?:mono|stereo|single.channel|(?:audio|clip|utterance) (?:length|duration))\b")
 _MODEL_PARTS = re.compile(r"(?i)\b(?:layers|blocks|heads|codebooks?)\b")
 _LABEL = re.compile(r"(?i)^\W*(?:error|fatal)\W*:")
-_SENTENCE_END = re.compile(r"[.!?] |[。；]")
+_SENTENCE_END = re.compile(r"(?i)[.!?] |[。；]|, (?=please|try|consider)")  # advice may speak of anything
+# What a sentence opens with is what it is about.
+_OPENS_WITH_CODE = re.compile(r"(?a)\W*?(?:(?:The|Parameter|Argument) )?\W*?(--[\w.-]+|\w+_\w+)[`'\"]{0,2} ")
+_CODE_FOR_A_CLIP = re.compile(
+    r"(?i)(?:(?:audio|wav\w*?|speech|input|signal|utt|text|sampl(?:e|ing)|num|n)_)+"
+    r"(?:rate|len|lengths?|duration|channels|data|signal|sr)"
+)
+_CODE_FOR_AUDIO = re.compile(r"(?i)\b(?:audio|wav|speech)_(?:data|signal|samples|array)\b")
+_DENIES = re.compile(
+    r"(?i)\b(?:is|are|does|do|has|have) ?(?:not|n't) (?!set|given|defined|available|ready|used)"
+)
 _IDENTIFIER = re.compile(
     r"(?a)`[^`\s]{1,80}`|(?<!\w)--[\w-]+|\b[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)+|\b\w+(?=\[|\((?!s\)))|https?://\S+"
 )
@@ -32,6 +42,7 @@ _IDIOM = re.compile(
     r"|\bframe (?:shifts?|stacking)|\bfile a\b|\b(?:in|out|input|output|hidden)[- ]channels"
     r"|\bchannels? (?:dimension|axis)|\bchannels (?:must|ha\w+ to) be divisible"
     r"|\bnumber of (?!(?:audio )?(?:channels|samples|frames))(?:\w+ ){1,3}and\b.*"  # two lists that differ
+    r"|\b(?:multiple of|divisible by) the number of channels"
     r"|\bsample (?:size|index)|(?<!\w)'\w+'(?=,| or )|(?<=or )'\w+'"  # the choices of an option
     r"|[(\[](?:\.\.\.|batch), [\w, ]{1,60}[)\]]"  # the names of a tensor's axes
 )
@@ -61,6 +72,8 @@ class Reading:
     prose: str  # its own words: no names, paths, identifiers, or quotes of a back end
     named: bool
     quote: Quote
+    on_oddity: bool  # it speaks of the very thing in which the clip differs from the control
+    on_setting: bool  # it opens with a name from the code, and nothing ties that to the clip
 
     @classmethod
     def of(cls, message: str, clues: Clues, among: Collection[str] | None = None) -> "Reading":
@@ -69,22 +82,29 @@ class Reading:
         plain = re.sub(r"`(audio|waveform|transcript)`(?= (?:is|has|must) )", r"\1", clues.prose(message))
         prose = _IDIOM.sub(" ", _IDENTIFIER.sub(" ", plain))
         named = clues.names_clip(message) or bool(AUDIO_FILE.search(message))
-        return cls(" ".join(_LABEL.sub("", prose).split()), named, clues.quote_in(message, among))
+        quote = clues.quote_in(message, among)
+        spelt_out = _IDIOM.sub(" ", re.sub(r"[_.`-]", " ", plain))
+        on_oddity = any(vocabulary.ODDITIES[each].search(spelt_out) for each in clues.oddities(among))
+        code = _OPENS_WITH_CODE.match(message)
+        tied = named or quote == Quote.OWN or (on_oddity and _OF_CLIPS.search(prose))
+        on_setting = bool(code and not (tied or _CODE_FOR_A_CLIP.fullmatch(code[1])))
+        return cls(" ".join(_LABEL.sub("", prose).split()), named, quote, on_oddity, on_setting)
 
     def has(self, words: re.Pattern[str]) -> bool:
         return bool(words.search(self.prose))
 
     @property
     def has_subject(self) -> bool:
-        measured = self.quote == Quote.OWN and not self.has(vocabulary.TENSORS)
-        return self.named or measured or self.has(vocabulary.SUBJECT)
+        measured = (self.quote == Quote.OWN or self.on_oddity) and not self.has(vocabulary.TENSORS)
+        in_code = self.has(_CODE_FOR_AUDIO) and self.has(vocabulary.FAULT)
+        return self.named or measured or in_code or self.has(vocabulary.SUBJECT)
 
     @property
     def states_fault(self) -> bool:
         """In words. The sentence that does so is not about a setting, unless it also quotes the clip."""
         for sentence in _SENTENCE_END.split(self.prose):
             fault = vocabulary.FAULT.search(sentence)
-            if not (fault or self._demands_of_clip(sentence)):
+            if not (fault or self._demands_of_clip(sentence) or self._denies_of_clip(sentence)):
                 continue
             setup = vocabulary.SETUP.search(sentence) or _MODEL_PARTS.search(sentence)
             if not setup or self.quote == Quote.OWN or vocabulary.MEASURE.search(sentence):
@@ -103,7 +123,26 @@ class Reading:
             return True
         if vocabulary.SETUP.search(sentence) or (self.has(vocabulary.TENSORS) and not self.has(_OF_CLIPS)):
             return False
-        return self.has(vocabulary.PROPERTY) or (self.has(vocabulary.QUANTITY) and self.has(vocabulary.VALUE))
+        if self.on_oddity or self.has(vocabulary.PROPERTY):
+            return True
+        return self.has(vocabulary.QUANTITY) and (self.has(vocabulary.VALUE) or self.has(vocabulary.CLIP))
+
+    def _denies_of_clip(self, sentence: str) -> bool:
+        """It says that the clip is not as it should be, whatever the word for that is."""
+        if vocabulary.SETUP.search(sentence) or self.has(vocabulary.TENSORS):
+            return False
+        if vocabulary.PROGRESS.search(sentence):
+            return False
+        if self.on_oddity and vocabulary.DENIAL.search(sentence):
+            return True
+        denial = _DENIES.search(sentence)
+        if not denial or vocabulary.FAILURE.search(sentence):
+            return False
+        subject = sentence[: denial.start()].split()
+        if self.named and len(subject) < 2:
+            return not subject or bool(vocabulary.SUBJECT.search(subject[0]))
+        head = [word for word in subject if word.lower() not in ("file", "files", "data", "signal")][-1:]
+        return any(map(vocabulary.CLIP.fullmatch, head))
 
     @property
     def shows_fault(self) -> bool:
@@ -140,6 +179,8 @@ def why_unclear(message: str, clues: Clues = _NO_CLUES) -> str | None:
         return "its message is about an array's dimensions, not about the clip"
     if not (shown or reading.states_fault):
         return "its message does not say what is wrong with the input"
+    if reading.on_setting:
+        return "its message is about a setting, not about the clip"
     return None
 
 
