@@ -115,19 +115,26 @@ def _watch_threads(record):
             record.tell_of_helper(describe_chain(death.exc_value, death.exc_traceback))
         print_error(death)  # type: ignore[misc]
 
-    if print_error is not None:
+    if print_error is None:  # before Python 3.8
+        _watch_run(threading.Thread, "start", record)
+    else:
         threading.excepthook = tell_and_print
 
 
 def _watch_children(module, record):
     # type: (Any, Record) -> None
     """multiprocessing prints a child's error itself, and its parent need never look."""
-    base = getattr(module, "BaseProcess", None) or module.Process
-    bootstrap = base._bootstrap
+    _watch_run(getattr(module, "BaseProcess", None) or module.Process, "_bootstrap", record)
 
-    def run_and_tell(process, *args, **kwargs):
+
+def _watch_run(base, method, record):
+    # type: (Any, str, Record) -> None
+    """Tells of an error in `run`, which a subclass may replace, and which `method` leads to."""
+    begin = getattr(base, method)
+
+    def run_and_tell(helper, *args, **kwargs):
         # type: (Any, Any, Any) -> Any
-        run = process.run
+        run = helper.run
 
         def watched_run():
             # type: () -> None
@@ -137,10 +144,10 @@ def _watch_children(module, record):
                 record.tell_of_helper(describe_current())
                 raise
 
-        process.run = watched_run
-        return bootstrap(process, *args, **kwargs)
+        helper.run = watched_run
+        return begin(helper, *args, **kwargs)
 
-    base._bootstrap = run_and_tell
+    setattr(base, method, run_and_tell)
 
 
 def _watch_deaths(module, record):
