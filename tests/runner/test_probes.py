@@ -161,3 +161,9 @@ def test_a_change_of_the_end_or_the_rate_keeps_every_other_sample(tmp_path, kind
     assert (rate, after.shape) == (8000, before.shape)
     assert np.array_equal(after[:8000], before[:8000])
     assert (after[8000:] != before[8000:]).mean() > 0.9
+
+
+def test_a_damaged_file_is_not_probed_and_its_decoder_stays_quiet(run, capfd):
+    result = run("nothing", "3s,format=mp3,damage=truncated 3s")
+    assert outcomes(result)["audio"] is None
+    assert not capfd.readouterr().err

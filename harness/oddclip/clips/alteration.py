@@ -16,6 +16,7 @@ from oddclip.clips.synthesis import Rng
 
 END_SECONDS = 0.5
 END_LETTERS = 3
+DAMAGED = "its file is damaged, and writing it again would repair it"
 _EXACT = {"PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "ULAW", "ALAW", "FLOAT", "DOUBLE"}
 
 
@@ -99,7 +100,7 @@ def _alter_file(clip: StagedClip, path: Path, alteration: Alteration) -> StagedC
         is_float = subtype in ("FLOAT", "DOUBLE") or subtype not in _EXACT
         wave = file.read(dtype="float64" if is_float else "int32", always_2d=True)
     if len(wave) != clip.samples:
-        raise Unalterable("its file is damaged, and writing it again would repair it")
+        raise Unalterable(DAMAGED)
     if subtype not in _EXACT and alteration.part != Part.AUDIO:
         raise Unalterable("its file is lossy, so all of it would change")
     if not len(wave):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
-from oddclip.clips.alteration import END_LETTERS, Alteration, Part, Unalterable
+from oddclip.clips.alteration import DAMAGED, END_LETTERS, Alteration, Part, Unalterable
 from oddclip.clips.clip import ClipSpec, StagedClip, SyntheticClip
 from oddclip.judge.batch import Evidence
 from oddclip.judge.verdict import Judgement, Verdict
@@ -90,6 +90,9 @@ class Prober:
         clip = trial.evidence.clues.clips[position].id
         if obstacle := self._obstacle(trial, part):
             return Probe(part, clip, None, obstacle)
+        # Merely opening a damaged MP3 would make its decoder write on our terminal.
+        if part not in _OF_TEXT and getattr(trial.order.clips[position], "damage", None):
+            return Probe(part, clip, None, DAMAGED)
         alteration = Alteration(part, position, self._control.evidence.clues.clips[0].sample_rate)
         try:
             altered = self._altered(trial, alteration)
