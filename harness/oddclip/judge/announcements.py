@@ -53,6 +53,7 @@ _MISFIT = re.compile(r"(?i)\b(?:is|are|was|were) too (?:short|long)\b")
 _NUMBERED = re.compile(
     r"(?i)\b(row|line|sample|item|example|utterance|utt|entry|segment|index|batch) #?\d+\b"
 )
+_SHARE = re.compile(r"(?<=\d) ?\([\d.]+ ?%\)")  # beside a count, as in "dropped 3 (1.5%) utterances"
 _SO_MANY = re.compile(r"(?<![\w.])[1-9]\d*(?:(?: (?:out )?of | ?/ ?)\d+)? (?:\w+ )?(\w+)")
 _UNFIT = re.compile(r"(?i)\b(?:missing|invalid|bad|failed)\b")
 _FILLERS = re.compile(r"(?i)\b(?:it|this|that|the|them|will|be|is|was|so|and|we|now|current|batch|warning)\b")
@@ -99,7 +100,7 @@ def _is_routine(line: str, clues: Clues) -> bool:
 
 
 def _message(line: str) -> str:
-    return _NUMBERED.sub(r"\1", _PREFIX.sub("", line, count=1))
+    return _NUMBERED.sub(r"\1", _SHARE.sub("", _PREFIX.sub("", line, count=1)))
 
 
 def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: bool) -> int:

@@ -56,16 +56,17 @@ FAULT = _words(
     r"|(?:does|do|did|will|wo|can)(?: ?not|n't|'t) (?:match|fit|fill|(?:be )?align\w*)"
     r"|(?:cannot|can't|could ?n[o']t|unable to|failed to) (?:be )?(?:decoded?|align(?:ed)?|tokeni[sz]ed?)"
     r"|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite|non-?finite"
+    r"|(?:duration|length) (?:of|is) (?:0(?!\.0*[1-9])|zero)|negative (?:duration|length)"
     r"|not all (?:\w+ ){1,4}finite|nans?|infs?|infinite|nothing (?:to|in)"
     r"|(?:has|have|holds?|contains?|with|yields?|produces?) (?:no|zero|0|only|just)(?! attribute)|lacks?"
-    r"|no (?:audio(?! files)|samples(?! left)|frames|speech|text|transcript\w*|labels|\W*\w+\W* chunk)"
+    r"|no (?:audio(?! files)|samples(?! left)|frames|speech|voice|text|transcript\w*|labels|\W*\w+\W* chunk)"
     r"|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)|(?:is|to be) (?:stereo|multi-?channel)"
     r"|non-positive|(?:re-?sample|downmix)|(?:below|above|over|under|outside|beyond"
-    r"|past) (?:(?:the|our|its|\w+'s) )?(?:\d[\d.]* ?\w*|(?:\w+ )?(?:limit|range|floor|cap|threshold"
+    r"|past) (?:(?:the|our|its|\w+'s) )?(?:-?\d[\d.]* ?\w*|(?:\w+ )?(?:limit|range|floor|cap|threshold"
     r"|vocab\w*|alphabet))|out of (?:range|bounds)|out[- ]of[- ]vocab\w*|oov"
     r"|not in (?:the )?(?:\w+ )?(?:vocab\w*|alphabet|lexicon)|unknown (?:char\w*|tokens?|symbols?|letters?"
     r"|words?)|wrong (?:\w+ ){0,2}(?:rate|length|format|channels)",
-    r"\d ?[a-z]{0,7} ?(?:[<>]=?|!=|[≠≤≥]) ?(?:\w+=)?\d"
+    r"\d ?[a-z]{0,7} ?(?:[<>]=?|!=|[≠≤≥]) ?(?:\w+[= ])?\d"
     r"|[太过過][短长長少多]|为空|為空|是空|空的|超[过過出]|不足|[小大少短长低高]于|损坏|損壞|静音|不是单声道|无法解码|未知字符"
     r"|[短長]すぎ|空です|超え|未満|破損|너무 (?:짧|길|깁)|비어|초과|손상"
     r"|\b(?:zu (?:kurz|lang|wenig|viel)|leer\b|beschädigt|überschreit|trop (?:court|long|peu)|vide\b|corromp"
@@ -98,7 +99,7 @@ VALUE = _words(
 
 # A demand, or a complaint that fits a setting as well as it fits data.
 DEMAND = _words(
-    r"minimum|maximum|limit(?:ed)?|at (?:least|most)|or (?:less|more|shorter|longer)|needs?|requires?"
+    r"minimum|maximum|limit(?:ed)?|capped|at (?:least|most)|or (?:less|more|shorter|longer)|needs?|requires?"
     r"|required|expect(?:s|ed|ing)?|unexpected|wants?|make sure|ensure|only|must"
     r"|ha(?:s|ve) to|(?:not (?:currently |yet )?|un)(?:supported|implemented|allowed|accepted|readable"
     r"|known)|invalid|bad|wrong|incorrect|(?:does|do)(?: not|n't) (?:exist|support|accept|handle|allow)"
@@ -124,7 +125,8 @@ SETUP = _words(
     r"install(?:ed)?|import(?:ed)?|config\w*|checkpoints?|cache[ds]?|back ?ends?|librar(?:y|ies)|packages?"
     r"|modules?|ffmpeg|director(?:y|ies)|folders?|connection|network|download\w*|permissions?|disk|device"
     r"|licen[cs]e|initiali[sz]ed|deprecated|arguments?|parameters?|keys?"
-    r"|be (?:provided|set|passed|specified)|provide|specify|call|instance|subclass|(?<!file )d?types?|lists?"
+    r"|be (?:provided|set|passed|specified|supplied)|provide|specify|call|instance|subclass"
+    r"|(?<!file )d?types?|lists?"
     r"|dict|adapters?|saving|save|(?<!feature )generation|classification|temporary|temp|tmp|plots?"
     r"|tensorboard|wandb|learning rate|optimi[sz]er|scheduler|weights|batch size|torch|checksum",
     r"配置|模型|检查点|缓存|临时|安装|設定|モデル|一時|설정|모델|임시|\b(?:konfig|temporä|temporai|temporal|конфиг|временн|модел)",

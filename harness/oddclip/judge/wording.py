@@ -40,10 +40,11 @@ _IDIOM = re.compile(
     r"|\bdata ?frames?|\b(?:config(?:uration)?|checkpoint|model|log|yaml|lock|cache|open|temporary"
     r"|vocab\w*) files?|\bfile ?lists?|\b(?:audio|text) (?:tokens?|encoder|decoder|tokenizer)"
     r"|\bframe (?:shifts?|stacking)|\bfile a\b|\b(?:in|out|input|output|hidden)[- ]channels"
-    r"|\bchannels? (?:dimension|axis)|\bchannels (?:must|ha\w+ to) be divisible"
+    r"|\bchannels? (?:dimension|axis)|\bchannels (?:must|should|ha\w+ to) be divisible"
     r"|\bnumber of (?!(?:audio )?(?:channels|samples|frames))(?:\w+ ){1,3}and\b.*"  # two lists that differ
     r"|\b(?:multiple of|divisible by) the number of channels"
-    r"|\bsample (?:size|index)|(?<!\w)'\w+'(?=,| or )|(?<=or )'\w+'"  # the choices of an option
+    r"|\b(?:segment|sample|frame) index.*|\bindex for segment.*|\bgenerated no .*"
+    r"|\bsample size|(?<!\w)'\w+'(?=,| or )|(?<=or )'\w+'"  # the choices of an option
     r"|[(\[](?:\.\.\.|batch), [\w, ]{1,60}[)\]]"  # the names of a tensor's axes
 )
 # A back end's complaint stays the back end's when a toolkit passes it on without its cause.
