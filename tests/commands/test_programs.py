@@ -137,6 +137,10 @@ def test_a_named_command_runs_in_its_project_from_any_folder_and_so_does_a_toolk
     ("then", "cause"),
     [
         ("rows[0]['transcript']", "It looks for a column 'transcript'"),
+        ("raise ValueError('--text_column_name sentence not found in dataset')", "a column 'sentence'"),
+        ("raise ValueError('Unknown split \"test\". Should be one of')", "evaluate on `validation`"),
+        ("raise ValueError('SyncBatchNorm layers only work with GPU modules')", "Turn it off"),
+        ("raise TypeError('`devices` selected with `CPUAccelerator` should be an int')", "auto or 1"),
         ("open('data/tokens.txt')", "vocabulary or tokenizer is missing"),
         ("{'A': 1}[rows[0]['text'][0]]", "--alphabet"),
         ("import socket; raise socket.gaierror(-3, 'Temporary failure')", "It wants the network"),
@@ -151,6 +155,12 @@ def test_a_failing_control_gets_its_likely_cause(project, monkeypatch, tmp_path,
     result = run(project, timeout=0.5 if "sleep" in then else 60)
     assert (result.verdict, result.reason_code) == ("error", "control_failed")
     assert cause in result.reason
+
+
+def test_a_control_whose_loss_is_not_finite_gets_its_likely_causes(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("ODDCLIP_CACHE", str(tmp_path / "cache"))
+    script(project, then="print('loss nan')")
+    assert "may lack weights" in run(project, loss=r"loss (\S+)").reason
 
 
 def test_a_failing_control_can_be_run_by_hand_on_the_data_that_is_kept(project, monkeypatch, tmp_path):

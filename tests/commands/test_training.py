@@ -110,6 +110,12 @@ def test_an_endless_script_is_stopped_once_every_clip_has_trained(run, flags, cl
     assert updates in (None, result.updates)
 
 
+def test_a_script_that_never_fills_its_accumulation_is_probed_all_the_same(run):
+    result = run(f"{TRAIN} --accumulate 99", "2s,rate=8000")
+    assert result.verdict == "misread", explain(result)
+    assert any("no update" in note for note in result.notes)
+
+
 def test_updates_lets_it_go_further(run):
     step = command_step(TRAIN, run.folder)
     assert run(replace(step, command=replace(step.command, updates=7)), "2s,count=2").updates == 7

@@ -12,7 +12,7 @@ from filelock import FileLock
 from oddclip.clips.clip import SyntheticClip
 from oddclip.errors import UsageError
 from oddclip.files.paths import cache_folder
-from oddclip.judge.verdict import Judgement, Reason
+from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.runner.orders import Goal, Order, stage
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.facts import Training
@@ -106,6 +106,18 @@ _CAUSES = (
         "It asks for a GPU. Pass {{device}} to the flag that chooses one, or give --device cuda.",
     ),
     (
+        r"SyncBatchNorm (?:layers only work|expected input tensor)",
+        "Synchronized batch norm needs a GPU. Turn it off in the command, or give --device cuda.",
+    ),
+    (
+        r"`devices` selected with `CPUAccelerator`",
+        "It asks for all GPUs, and runs on the CPU. Set its number of devices to auto or 1.",
+    ),
+    (
+        r"Unknown split ([\"'][^\"'\n]+[\"'])",
+        "It asks for the split {0}. Tell it to train on `train` alone, and to evaluate on `validation`.",
+    ),
+    (
         r"variable (?:RANK|WORLD_SIZE|MASTER_\w+) expected|KeyError: '(?:(?:LOCAL_)?RANK|WORLD_SIZE)'",
         "It expects to be started by torchrun. Give --ranks 1, or more.",
     ),
@@ -128,7 +140,8 @@ _CAUSES = (
     ),
     (
         r"KeyError: ['\"]([^'\"\n]{2,40})['\"]"
-        r"|(?i:column|key|field)\w* ['\"]([^'\"\n]{2,40})['\"] (?:not found|doesn't)",
+        r"|(?i:column|key|field)\w* ['\"]([^'\"\n]{2,40})['\"] (?:not found|doesn't)"
+        r"|column_name (\w{2,40}) not found",
         "It looks for a column {0!r}, which the data lacks. Tell the script the columns that are there, take "
         "another placeholder, or write the rows yourself with {{rows}} and --row.",
     ),
@@ -170,6 +183,11 @@ def likely_cause(judgement: Judgement, training: Training | None, log: str) -> s
         return (
             "A batch size above the number of clips with drop_last gives no batch: pass {count} for it. Or a "
             "filter removed the healthy clips, which are 3 s at 16 kHz, or the command is not set to do this."
+        )
+    if judgement.verdict == Verdict.NONFINITE:
+        return (
+            "The checkpoint may lack weights, which then stay uninitialised; or the transcripts have more "
+            "tokens than the model has frames; or half precision overflows."
         )
     for pattern, cause in _CAUSES:
         if found := re.search(pattern, said or log[-3000:]):

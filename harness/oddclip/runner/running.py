@@ -261,7 +261,8 @@ class Runner:
     ) -> Trial:
         healthy = control.evidence if control else None
         command = order.code if isinstance(order.code, Command) else None
-        if command:
+        # A run that is repeated, as the control is for probes, must end where it ended before.
+        if command and order.goal is None:
             order = replace(order, goal=goal_for(order, command, healthy.training if healthy else None))
         if healthy and not any(each.helper_error for each in healthy.outcome.processes):
             order = replace(order, minds_helpers=True)
@@ -347,12 +348,15 @@ def _skipped(result: Result, code: Reason, reason: str) -> Result:
 def _unwatched(control: Evidence) -> list[str]:
     """What cannot be seen in this command."""
     if control.training.backwards:
-        uncounted = control.counted is None and control.phase == "train"
-        return (
-            ["the clips that enter this model cannot be counted, so only probes show one missing"]
-            if uncounted
-            else []
-        )
+        notes = []
+        if control.counted is None and control.phase == "train":
+            notes.append("the clips that enter this model cannot be counted, so only probes show one missing")
+        if control.training.optimizers and not control.training.updates and control.phase == "train":
+            notes.append(
+                "the healthy control makes gradients but no update, so what an update does to the weights "
+                "is not seen; if the command accumulates gradients, set that to 1"
+            )
+        return notes
     if control.loss_pattern:
         return ["no torch was seen to train, so gradients, updates and the clips used were not watched"]
     return [

@@ -262,8 +262,7 @@ class Watch(object):
     def _after_backward(self, gradients):
         # type: (List[Any]) -> None
         self.unapplied.append(_norm_of(gradients))
-        if not self.optimizers:
-            self._fingerprint(gradients)
+        self._fingerprint(gradients)  # no update may follow, and a loss alone hides small changes
         self.publish()
 
     def _remember(self, parameters):
