@@ -1,6 +1,6 @@
 """A training script without torch, with one fault of each kind, for tests that take a command as a step."""
 
-import shlex
+import subprocess
 
 SCRIPT = """
 import argparse, json, os
@@ -60,7 +60,8 @@ def name_command(project, more=""):
 
 
 def call_printed(project, line, *more):
-    """Runs a line that oddclip printed."""
-    program, *arguments = shlex.split(line)
+    """Runs a line that oddclip printed, with its words as a real shell splits them."""
+    said = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {line}"], cwd=project.folder, text=True)
+    program, *arguments = said.split("\0")[:-1]
     assert program == "oddclip"
     return project.call(*arguments, *more)

@@ -139,8 +139,8 @@ class Crashes(BaseSession):
         trains is a UsageError.
         """
         from oddclip.reports.crashes import Repro
+        from oddclip.repro.exhibit import Exhibit
         from oddclip.repro.folder import check_free, write_repro
-        from oddclip.repro.script import Exhibit
 
         step, case = self._subject(subject, clips, seed)
         folder = self._file(out)

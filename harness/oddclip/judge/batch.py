@@ -13,7 +13,7 @@ from oddclip.judge.verdict import Judgement, Reason
 from oddclip.runtimes.facts import Outcome, ProcessFacts, Training
 from oddclip.toolkits.toolkit import Override
 
-_NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|\bnan\b|\binf(?:inity)?\b)")
+NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|\bnan\b|\binf(?:inity)?\b)")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Evidence:
     def logged_losses(self) -> tuple[float, ...]:
         """What --loss finds: the last number of each match."""
         matches = re.findall(self.loss_pattern, self.outcome.log, re.MULTILINE) if self.loss_pattern else []
-        return tuple(float(numbers[-1]) for each in matches if (numbers := _NUMBER.findall(each)))
+        return tuple(float(numbers[-1]) for each in matches if (numbers := NUMBER.findall(each)))
 
     @property
     def losses(self) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ from oddclip.logs.chain import Chain, Error
 from oddclip.runtimes.facts import Outcome, ProcessFacts, Training
 
 # What a rank says when its peer is gone, or is in another collective than itself.
-_OUT_OF_STEP = re.compile(
+OUT_OF_STEP = re.compile(
     r"(?i)(?:gloo|nccl|c10d).*(?:connection (?:closed|reset)|broken pipe|read error|timed out|remote process)"
     r"|op\.preamble\.length|op\.nread == op\.preamble|Detected mismatch between collectives"
     r"|Watchdog caught collective",
@@ -42,8 +42,8 @@ def dead_helper(outcome: Outcome) -> Chain:
 def is_out_of_step(process: ProcessFacts, log: str) -> bool:
     """Whether this failure only shows that the ranks no longer made the same calls."""
     if process.signal == "SIGABRT":
-        return bool(_OUT_OF_STEP.search(log.partition("Fatal Python error")[0][-2000:]))
-    return any(_OUT_OF_STEP.search(error.message[:2000]) for error in process.chain[-1:])
+        return bool(OUT_OF_STEP.search(log.partition("Fatal Python error")[0][-2000:]))
+    return any(OUT_OF_STEP.search(error.message[:2000]) for error in process.chain[-1:])
 
 
 def _copies(outcome: Outcome) -> list[ProcessFacts]:

@@ -1,23 +1,28 @@
 """What a step is made of: its files with their places in the folder, and the packages that it ran on."""
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import Distribution, distributions
+from itertools import islice
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from oddclip.errors import UsageError
-from oddclip.toolkits.toolkit import Function, Step
+from oddclip.runtimes.runtime import WORKER_FOLDER
+from oddclip.toolkits.commands import project_of
+from oddclip.toolkits.toolkit import Command, Function, Step
 
 # A step's file within the folder, the name to import it under, and the function.
 Entry = tuple[str, str, str]
 
 MOST_FILES = 20_000
+MOST_IN_A_FOLDER = 500
 MOST_DATA_BYTES = 20 << 20
 
 # Read as text, since a step may be written for another Python than oddclip's.
@@ -25,6 +30,9 @@ _IMPORT = re.compile(
     r"(?:^|[;:])[ \t]*(?:from[ \t]+\.*([\w.]*)[ \t]+)?import[ \t]+(\([^)]*\)|[\w., \t]+)", re.MULTILINE
 )
 _FILE_NAME = re.compile(r"""(?<=["'])[\w-][\w ./-]{0,200}\.\w{1,12}(?=["'])""")
+_WORD = re.compile(r"[\w./-]{1,200}")
+_CONFIG_PATH = re.compile(r"""config_(?:path|dir)\s*=\s*["']([^"']+)""")  # Hydra's
+_SCRIPTS_AND_SETTINGS = (".sh", ".bash", "", ".yaml", ".yml")
 _BOOKKEEPING = ("toolkit.toml", "known.toml")
 
 
@@ -33,19 +41,18 @@ class Code:
     """The files to copy, and how repro.py finds the step among them."""
 
     files: Mapping[Path, str]  # each source, and its place in the folder
-    step: Entry
+    step: Entry | None  # None for a command
     setup: Entry | None
     import_from: tuple[str, ...]
+    folder: str = "code"  # in which a command runs
 
 
 def gather_code(step: Step, base: Path) -> Code:
     """The step's file, the modules beside it that it imports, and the small files that it names."""
-    toolkit = step.toolkit
-    if step.function is None:
-        raise UsageError(f"{step.id} is a command, and repro takes a function")
-    functions = [step.function, *filter(None, [toolkit.setup])]
+    toolkit, command = step.toolkit, step.command
+    functions = list(filter(None, [step.function, toolkit.setup]))
     roots = [function.file.parent for function in functions]
-    project = [] if toolkit.bundled else [base]
+    project = [project_of(command.folder.resolve())] if command else [] if toolkit.bundled else [base]
     roots = list(dict.fromkeys([*roots, *project, *(_package_root(each.file) for each in functions)]))
 
     def place(path: Path) -> str:
@@ -57,14 +64,76 @@ def gather_code(step: Step, base: Path) -> Code:
         return place(function.file), ".".join(part.replace(".", "_") for part in parts), function.name
 
     files = _follow([function.file for function in functions], roots)
+    if command:
+        files |= _named_by(command, project[0])
     if toolkit.bundled:
         files |= {path for path in toolkit.folder.iterdir() if _is_data(path)}
     return Code(
         {path: place(path) for path in sorted(files)},
-        entry(step.function),
+        entry(step.function) if step.function else None,
         entry(toolkit.setup) if toolkit.setup else None,
         tuple(dict.fromkeys(map(place, roots))),
+        place(command.folder.resolve()) if command else "code",
     )
+
+
+def watch_files() -> set[Path]:
+    """The modules of the worker that make up its watch."""
+    followed = _follow([WORKER_FOLDER / "watching.py"], [WORKER_FOLDER])
+    own = {file for file in followed if file.parent == WORKER_FOLDER}
+    return own | {WORKER_FOLDER / "hook" / "sitecustomize.py"}
+
+
+def _named_by(command: Command, project: Path) -> set[Path]:
+    """What the command's words name in its project, and what those scripts and settings name in turn."""
+    text = " ".join([*(value for _, value in command.variables), *command.words])
+    whole = [each.rpartition("=")[2] for each in command.words]  # a path may hold spaces
+    roots = [command.folder.resolve(), project, project / "src"]
+    found: set[Path] = set()
+    waiting = _in_text(text, roots) | _at([*whole, *_WORD.findall(text)], roots, folders=True)
+    while waiting:
+        file = waiting.pop()
+        if file in found or not _is_in(project, file):
+            continue
+        new = (
+            {each for each in _follow([file], roots) if _is_in(project, each)}
+            if file.suffix == ".py"
+            else {file}
+        )
+        for each in new - found:
+            near = [each.parent, *roots]
+            if each.suffix == ".py":
+                waiting |= _at(_CONFIG_PATH.findall(each.read_text("utf-8", "replace")), near, folders=True)
+            elif each.suffix in _SCRIPTS_AND_SETTINGS:
+                waiting |= _in_text(each.read_text("utf-8", "replace"), near)
+        found |= new
+    return found
+
+
+def _is_in(project: Path, file: Path) -> bool:
+    return file.is_relative_to(project) and all(name[0] != "." for name in file.relative_to(project).parts)
+
+
+def _in_text(text: str, roots: Sequence[Path]) -> set[Path]:
+    """The files and the modules that a shell's or a config's text names."""
+    words = set(_WORD.findall(text))
+    modules = {word for word in words if re.fullmatch(r"\w+(\.\w+)+", word)}
+    modules |= {f"{name}.__main__" for name in re.findall(r"-m +(\w[\w.]{0,200})", text)}
+    return _at(words, roots) | {path for name in modules for root in roots for path in _files_of(name, root)}
+
+
+def _at(names: Iterable[str], roots: Sequence[Path], *, folders: bool = False) -> set[Path]:
+    """The small files at these paths, and with `folders` those in small folders."""
+    found: set[Path] = set()
+    for path in {Path(os.path.normpath(root / name)) for name in names for root in roots}:
+        if os.path.isfile(path) and (path.suffix == ".py" or _is_data(path)):
+            found.add(path)
+        elif folders and os.path.isdir(path) and not any(root.is_relative_to(path) for root in roots):
+            inside = list(islice(path.rglob("*"), MOST_IN_A_FOLDER + 1))
+            files = list(filter(_is_data, inside))
+            size = sum(each.stat().st_size for each in files)
+            found.update(files if len(inside) <= MOST_IN_A_FOLDER and size <= MOST_DATA_BYTES else ())
+    return found
 
 
 def _follow(starts: Sequence[Path], roots: Sequence[Path]) -> set[Path]:

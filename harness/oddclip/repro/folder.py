@@ -7,6 +7,7 @@ import os
 import re
 import shlex
 import shutil
+import stat
 import sys
 import tempfile
 from collections import Counter
@@ -20,15 +21,17 @@ from packaging.utils import canonicalize_name
 
 from oddclip.clips.clip import ClipSpec, Recording, StagedClip, SyntheticClip
 from oddclip.clips.spec import describe_clip
-from oddclip.clips.staging import stage_clips
 from oddclip.environments.lock import lock_of
 from oddclip.errors import UsageError
 from oddclip.files.paths import cache_folder
-from oddclip.repro.code import HEADING, gather_code, installed_pins, pins_of
-from oddclip.repro.script import Exhibit, ScriptRun, render, render_script, run_script, shows
+from oddclip.repro.code import HEADING, Code, gather_code, installed_pins, pins_of, watch_files
+from oddclip.repro.data import MARK, Data, write_data
+from oddclip.repro.exhibit import Exhibit
+from oddclip.repro.script import ScriptRun, render, render_script, run_script, shows
 from oddclip.runner.explanation import format_traceback, printable, summary_of
 from oddclip.runner.settings import show_scalar
 from oddclip.runtimes.runtime import WORKER_FOLDER
+from oddclip.toolkits.toolkit import Step
 from oddclip.units import counted, describe_length
 
 
@@ -49,20 +52,23 @@ def write_repro(folder: Path, exhibit: Exhibit) -> tuple[list[str], bool | None,
     code = gather_code(exhibit.step, settings.base)
     sources = [*code.files, *(clip.path for clip in clips if isinstance(clip, Recording))]
     with _appearing(folder, sources, force=settings.force) as draft:
-        staged = stage_clips(clips, draft / "clips", seed=result.seed, alphabet=result.alphabet)
-        for source, place in code.files.items():
+        data = write_data(draft, exhibit)
+        watch = watch_files() if exhibit.needs_watch else ()
+        copies = {**code.files, **{file: f"watch/{file.relative_to(WORKER_FOLDER)}" for file in watch}}
+        (draft / code.folder).mkdir(parents=True)
+        for source, place in copies.items():
             (draft / place).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, draft / place)
-        if exhibit.needs_watch:
-            shutil.copyfile(WORKER_FOLDER / "watch.py", draft / "watch.py")
-        (draft / "repro.py").write_text(render_script(exhibit, code, staged), "utf-8")
+            if os.stat(source).st_mode & stat.S_IXUSR:
+                (draft / place).chmod(0o755)
+        (draft / "repro.py").write_text(render_script(exhibit, code, data), "utf-8")
 
         run = run_script(draft, exhibit) if result.runtime == "local" and not settings.image else None
         _write_requirements(draft, exhibit, run)
         verified = shows(run, result) if run else None
         output = run.output if run and verified else f"{result.log}\n{format_traceback(result)}"
         places = _places(exhibit, run)
-        report = _render_report(exhibit, staged, output, places)
+        report = _render_report(exhibit, code, data, output, places)
         (draft / "report.md").write_text(report, "utf-8", "backslashreplace")
         files = _files_in(draft)
     said = _last_lines(without_places(run.output, places), 12) if run and not verified else []
@@ -155,9 +161,7 @@ def _last_lines(output: str, most: int) -> list[str]:
     return ["...", *lines[-most:]] if len(lines) > most else lines
 
 
-def _render_report(
-    exhibit: Exhibit, staged: Sequence[StagedClip], output: str, places: Mapping[str, str]
-) -> str:
+def _render_report(exhibit: Exhibit, code: Code, data: Data, output: str, places: Mapping[str, str]) -> str:
     """`output` is what the failing run printed."""
     step, result, report = exhibit.step, exhibit.result, exhibit.case.report
 
@@ -179,16 +183,34 @@ def _render_report(
         step=step,
         result=result,
         report=report,
-        subject=f"{step.toolkit.name} {result.release}"
-        if result.release
-        else (step.function or step.toolkit).name,
-        size=counted(len(staged), "clip"),
+        subject=f"{step.toolkit.name} {result.release}" if result.release else _name_of(step, data),
+        command=_command_line(data) if step.command else None,
+        folder=code.folder,
+        mark=MARK,
+        change=exhibit.unreached and f"the {exhibit.unreached[0].words} of {exhibit.unreached[1]}",
+        is_watched=exhibit.needs_watch,
+        size=counted(len(data.clips), "clip"),
         headline=plain(summary_of(result) if result.error_type else result.reason)[:MOST_COLUMNS],
-        kinds=_kinds(exhibit.case.clips, staged),
+        kinds=_kinds(exhibit.case.clips, data.clips),
         commands=_commands(exhibit),
         output=_last_lines(without_places(output, places), MOST_LINES),
         facts=[f"{name}: {value}" for name, value in facts.items()],
         cause=(report and report.cause) or result.cause,
+    )
+
+
+def _name_of(step: Step, data: Data) -> str:
+    if step.function:
+        return step.function.name
+    scripts = (word for word in data.words if word.endswith((".py", ".sh")))
+    return os.path.basename(
+        next(scripts, " ".join(data.words[:3]) if "-m" in data.words[:2] else data.words[0])
+    )
+
+
+def _command_line(data: Data) -> str:
+    return " ".join(
+        [*(f"{name}={shlex.quote(value)}" for name, value in data.variables.items()), shlex.join(data.words)]
     )
 
 

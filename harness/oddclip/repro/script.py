@@ -10,54 +10,36 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from oddclip.cases.case import Case
 from oddclip.clips.clip import StagedClip
 from oddclip.environments.environment import prepare_environment
+from oddclip.judge.batch import NUMBER
+from oddclip.judge.merging import OUT_OF_STEP
 from oddclip.judge.verdict import Reason, Verdict
 from oddclip.progress import log, task
 from oddclip.repro.code import Code
-from oddclip.runner.launching import plan_for
-from oddclip.runner.options import values_for
+from oddclip.repro.data import MARK, PLAIN, Data
+from oddclip.repro.exhibit import Exhibit
+from oddclip.runner.commands import goal_for
+from oddclip.runner.orders import watch_orders
 from oddclip.runner.result import Result
-from oddclip.runner.running import DEFAULT_TIMEOUT
-from oddclip.runner.settings import Settings
 from oddclip.runner.workers import SETUP_SECONDS
-from oddclip.toolkits.toolkit import Release, Step
+from oddclip.toolkits.toolkit import Command
 
 MOST_OUTPUT_BYTES = 8 << 20
+_STILL_SECONDS = {"cpu": 5, "cuda": 20}  # for which ranks wait for each other before that is a hang
+_CHECKS = {
+    "bad_weights": (Reason.NONFINITE_WEIGHTS,),
+    "bad_buffers": (Reason.BAD_BUFFERS,),
+    "optimizers": (Reason.OPTIMIZER_SKIPPED,),
+    "ctc": (Reason.LOSS_ZEROED, Reason.ZEROING_ANNOUNCED),
+}
 _IMPORT_TIME = re.compile(r"import time:.*\| +(\w*).*\n")
-
-
-@dataclass(frozen=True)
-class Exhibit:
-    """The failure that a folder is to show, with all that it ran under."""
-
-    step: Step
-    case: Case
-    release: Release | None
-    settings: Settings
-    result: Result
-
-    @property
-    def timeout(self) -> float:
-        return self.settings.timeout or self.step.timeout or DEFAULT_TIMEOUT
-
-    @property
-    def needs_watch(self) -> bool:
-        """Whether only a watch on torch can show it."""
-        return "torch" in self.result.versions and self.result.error_type is None
-
-    @cached_property
-    def variables(self) -> dict[str, str]:
-        """The environment variables that oddclip set for the step."""
-        return dict(plan_for(self.step, self.release, self.result.options, self.settings).variables)
 
 
 @dataclass(frozen=True)
@@ -82,32 +64,98 @@ def render(template: str, filters: Mapping[str, Callable[..., str]], **values: A
     return environment.get_template(template).render(values)
 
 
-def render_script(exhibit: Exhibit, code: Code, clips: Sequence[StagedClip]) -> str:
-    step, result = exhibit.step, exhibit.result
-    own = step.toolkit.install.variable if step.toolkit.install else None
-    # Python has read its own variables before the script could set them.
-    variables = {key: value for key, value in exhibit.variables.items() if key != own and key[:6] != "PYTHON"}
-    idle = result.reason_code in (Reason.ANNOUNCED, Reason.NO_UPDATE)
-    return render(
-        "repro.py.jinja",
-        {"literal": repr, "setting": _setting},
-        clips=[{key: value for key, value in asdict(clip).items() if key != "extra"} for clip in clips],
-        tables={"OPTIONS": values_for(step, result.options, exhibit.settings.base), "VARIABLES": variables},
-        constants={
+def render_script(exhibit: Exhibit, code: Code, data: Data) -> str:
+    step, result, order = exhibit.step, exhibit.result, exhibit.order
+    apart = [step.toolkit.install.variable] if step.toolkit.install else []
+    apart += [name for name, _ in step.command.variables] if step.command else []
+    # Python has read its own variables before the script could set them, unless it starts another.
+    prefixes = ("ODDCLIP_",) if exhibit.launches else ("ODDCLIP_", "PYTHON")
+    given = exhibit.variables.items()
+    variables = {name: value for name, value in given if name not in apart and not name.startswith(prefixes)}
+    lists: dict[str, Sequence[object]] = {"CLIPS": _plain(data.clips)}
+    tables: dict[str, Mapping[str, object]] = {"VARIABLES": variables}
+    constants = {
+        "SETUP": code.setup,
+        "DATA": list(data.folders),
+        "MANIFESTS": list(data.manifests),
+        "MARK": MARK,
+        "PLAIN": PLAIN,
+        "PHASE": order.phase,
+        "RANKS": order.ranks,
+        "LEARNS": result.device not in step.data_path_only,
+        "WATCH": _watch_orders(exhibit) if exhibit.needs_watch else None,
+        "CHECKS": _checks(exhibit),
+        "TIME_LIMIT": _time_limit(exhibit) if result.verdict == Verdict.HUNG else None,
+        "MEMORY": exhibit.settings.memory if result.verdict == Verdict.OOM else None,
+    }
+    if isinstance(order.code, Command):
+        lists = {"COMMAND": data.words} | lists
+        tables["COMMAND_VARIABLES"] = data.variables
+        constants["FOLDER"] = code.folder
+    else:
+        lists["HEALTHY"] = _plain(data.healthy)
+    if code.step or code.setup:
+        tables["OPTIONS"] = order.options
+        constants |= {
             "STEP": code.step,
-            "SETUP": code.setup,
             "DEVICE": result.device,
             "SEED": result.seed,
             "LIBRARIES": [name for name in ("numpy", "torch") if name in result.versions],
             "IMPORT_FROM": list(code.import_from),
             "IN_WORKDIR": step.toolkit.bundled,
-            "LEARNS": result.device not in step.data_path_only,
-            "WATCH": exhibit.needs_watch,
-            "MUST_UPDATE": idle and result.updates == 0,
-            "TIME_LIMIT": exhibit.timeout if result.verdict == Verdict.HUNG else None,
-            "MEMORY": exhibit.settings.memory if result.verdict == Verdict.OOM else None,
-        },
+        }
+    if exhibit.launches:
+        loss = order.code.loss if isinstance(order.code, Command) else None
+        constants |= {"LOSS": loss, "NUMBER": NUMBER.pattern, "STILL_SECONDS": _STILL_SECONDS[result.device]}
+    if exhibit.unreached:
+        part, clip = exhibit.unreached
+        lists["CHANGED"] = _plain(data.changed)
+        constants |= {"CHANGE": f"the {part.words} of {clip}", "VERDICT": _said(result).value}
+    return render(
+        "repro.py.jinja",
+        {"literal": repr, "setting": _setting},
+        lists=lists,
+        tables=tables,
+        constants=constants,
+        function=code.step is not None,
+        launches=exhibit.launches,
     )
+
+
+def _plain(clips: Sequence[StagedClip]) -> list[dict[str, Any]]:
+    return [{key: value for key, value in asdict(clip).items() if key != "extra"} for clip in clips]
+
+
+def _said(result: Result) -> Verdict:
+    """The script does not read the log, so to it a filtered clip is a dropped one."""
+    return Verdict.DROPPED if result.verdict == Verdict.FILTERED else result.verdict
+
+
+def _time_limit(exhibit: Exhibit) -> float:
+    """Another process needs time to start too."""
+    timeout = exhibit.order.timeout
+    return timeout + min(2 * timeout, 60) if exhibit.launches else timeout
+
+
+def _watch_orders(exhibit: Exhibit) -> dict[str, Any]:
+    order = exhibit.order
+    goal = goal_for(order, order.code, None) if isinstance(order.code, Command) else None
+    asked = replace(order, goal=goal, fingerprints=bool(exhibit.unreached))
+    return watch_orders(asked, exhibit.step.toolkit) | {"mirror": None}
+
+
+def _checks(exhibit: Exhibit) -> list[str]:
+    """Those that need the healthy control to be sure, and so are made only where they found the fault."""
+    result = exhibit.result
+    if exhibit.unreached:
+        return []
+    checks = [name for name, codes in _CHECKS.items() if result.reason_code in codes]
+    is_idle = result.updates == 0 or (exhibit.step.command and result.loss is None)
+    if is_idle and result.reason_code in (Reason.ANNOUNCED, Reason.NO_UPDATE):
+        checks.append("update")
+    if exhibit.step.command and result.used is not None and result.used < len(exhibit.case.clips):
+        checks.append("clips")
+    return checks
 
 
 def _setting(value: object) -> str:
@@ -136,9 +184,11 @@ def run_script(folder: Path, exhibit: Exhibit) -> ScriptRun:
     tells_imports, search_path = json.loads(answer.splitlines()[-1])
     with task("running repro.py", unit=""), tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(folder, Path(scratch).resolve() / "repro")
-        flags = ["-B", "-X", "importtime"] if tells_imports else ["-B"]
-        command = [str(environment.python), *flags, str(copy / "repro.py")]
-        status, output = _run(command, copy, variables | {"TMPDIR": scratch}, exhibit.timeout)
+        command = [str(environment.python), "-B", str(copy / "repro.py")]
+        variables |= {"TMPDIR": scratch, "PYTHONPROFILEIMPORTTIME": "1"}
+        status, output = _run(
+            command, copy, variables, (2 if exhibit.unreached else 1) * _time_limit(exhibit)
+        )
     imported = frozenset(_IMPORT_TIME.findall(output)) - {""} if tells_imports else None
     output = _IMPORT_TIME.sub("", output).replace(f"{copy}/", "")
     return ScriptRun(status, output, imported, list(filter(None, search_path)))
@@ -165,22 +215,27 @@ def _run(command: list[str], folder: Path, variables: dict[str, str], limit: flo
 
 def shows(run: ScriptRun, result: Result) -> bool:
     """Whether the script ended in the way that `result` tells of."""
-    if result.reason_code == Reason.TIME_LIMIT:
-        return run.status == -signal.SIGALRM
+    if result.verdict == Verdict.HUNG:
+        has_lost_a_peer = result.reason_code == Reason.RANKS_OUT_OF_STEP and _tells_of_a_lost_peer(run.output)
+        return run.status == -signal.SIGALRM or "FAILED, hung: " in run.output or has_lost_a_peer
     if result.reason_code == Reason.DIED:
         how = str(result.signature).rpartition(" ")[2]
-        return run.status == (int(how) if how.isdecimal() else -getattr(signal, how, 0))
+        number = getattr(signal, how, 0)
+        return run.status in ((int(how),) if how.isdecimal() else (-number, 128 + number))
     if not run.status:
         return False
     if result.error_type is None:
-        said = Verdict.DROPPED if result.verdict == Verdict.FILTERED else result.verdict
-        return f"FAILED, {said}: " in run.output
+        return f"FAILED, {_said(result)}: " in run.output
     if ended := re.fullmatch(r"crashed \| (.+) \| (SIG\w+)", result.signature or ""):
         return f"{ended[1]} ended with signal {getattr(signal, ended[2], 0):d}" in run.output
     opening = result.message.strip().partition("\n")[0][:200] or result.error_type or ""
     # Numbers and paths differ between runs.
     words = re.findall(r"[^\W\d]+", re.sub(r"\S*[/\d]\S*", " ", opening))
     return any(_in_order(words, line) for line in run.output.splitlines())
+
+
+def _tells_of_a_lost_peer(output: str) -> bool:
+    return any(OUT_OF_STEP.search(line) for line in output.splitlines())
 
 
 def _in_order(words: list[str], line: str) -> bool:

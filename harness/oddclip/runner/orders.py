@@ -92,17 +92,10 @@ def stage(order: Order, folder: Path, toolkit: Toolkit) -> tuple[list[StagedClip
         "ranks": order.ranks,
         "timeout": order.timeout,
         "minds_helpers": order.minds_helpers,
-        "watch": {
-            "seed": order.seed,
-            "device": order.device,
-            "goal": order.goal and asdict(order.goal),
-            "fingerprints": order.fingerprints,
-            "usual_losses": list(order.usual_losses),
-            "describe": [toolkit.package, toolkit.module] if order.describe else None,
-        },
+        "watch": watch_orders(order, toolkit),
     }
     if isinstance(order.code, Command):
-        return plain, request | _command_request(order, order.code, folder, clips, healthy)
+        return plain, request | command_request(order, order.code, folder, clips, healthy)
     return plain, request | {
         "do": "setup" if order.is_setup else "step",
         "function": order.code.name,
@@ -114,9 +107,21 @@ def stage(order: Order, folder: Path, toolkit: Toolkit) -> tuple[list[StagedClip
     }
 
 
-def _command_request(
+def watch_orders(order: Order, toolkit: Toolkit) -> dict[str, Any]:
+    return {
+        "seed": order.seed,
+        "device": order.device,
+        "goal": order.goal and asdict(order.goal),
+        "fingerprints": order.fingerprints,
+        "usual_losses": list(order.usual_losses),
+        "describe": [toolkit.package, toolkit.module] if order.describe else None,
+    }
+
+
+def command_request(
     order: Order, command: Command, folder: Path, clips: Sequence[StagedClip], healthy: Sequence[StagedClip]
 ) -> dict[str, Any]:
+    """Writes the datasets of staged clips into `folder`, and fills the command in."""
     from oddclip.datasets.writing import Utterance, write_dataset
 
     odd = [Utterance(clip, folder / "clips" / clip.file) for clip in clips]

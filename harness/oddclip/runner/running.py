@@ -132,7 +132,7 @@ class Runner:
             locked = release_named(step, locked or settings.release)
         probes = not settings.no_probes if job.probes is None else job.probes
         job = replace(job, phase=phase, ranks=job.ranks or settings.ranks, probes=probes)
-        order = self._order(job, healthy | own)
+        order = self.order_for(job, healthy | own)
         result = self._blank(step, order, healthy | own, locked)
         if result.ranks > 1 and not step.distributed:
             reason = "the step trains in one process; for ranks, give your own training command as the step"
@@ -162,7 +162,8 @@ class Runner:
             return replace(result, objection="--strict: the message does not name the clip")
         return result
 
-    def _order(self, job: Job, options: Mapping[str, Scalar]) -> Order:
+    def order_for(self, job: Job, options: Mapping[str, Scalar]) -> Order:
+        """What a worker is asked for a job whose phase is settled."""
         step, settings = job.step, self.settings
         timeout = settings.timeout or step.timeout or DEFAULT_TIMEOUT
         code = settled(step.command, settings) if step.command else step.function
@@ -216,7 +217,7 @@ class Runner:
         key = (step, plan, tuple(sorted(options.items())), job.phase, job.ranks)
         if key not in self._controls:
             clips = cycled(step.control, 2 * job.ranks) if job.ranks else step.control
-            order = self._order(replace(job, clips=clips, seed=None, probes=True), options)
+            order = self.order_for(replace(job, clips=clips, seed=None, probes=True), options)
             # It pays for late imports and first calls, which a limit chosen for cases does not allow for.
             order = replace(order, describe=True, timeout=min(3 * order.timeout, order.timeout + 60))
             control = self._run_control(step, plan, order)
