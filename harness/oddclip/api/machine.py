@@ -1,8 +1,11 @@
 """What a machine has and is given: `list`, `doctor`, `init`, and the actions of `env`."""
 
 import os
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +16,11 @@ from oddclip.errors import HarnessError, UsageError, suggest
 from oddclip.files.tables import Scalar
 from oddclip.progress import log, task
 from oddclip.runner.selection import applies
-from oddclip.runner.settings import project_file
+from oddclip.runner.settings import load_settings, project_file
 from oddclip.toolkits.toolkit import Release, Step, Toolkit
 
 if TYPE_CHECKING:
+    from oddclip.proposing.proposal import Proposal
     from oddclip.runner.doctor import Prerequisite
     from oddclip.runtimes.inventory import CachedBuild
 
@@ -45,6 +49,7 @@ class ListedStep:
     options: Mapping[str, Scalar]
     reports_only: bool
     trusted_options: Sequence[str]  # those that a user may set, and a case may not
+    command: str | None = None
 
 
 @dataclass(frozen=True)
@@ -81,11 +86,17 @@ class Readiness(_Answer):
 
 @dataclass(frozen=True)
 class NewToolkit(_Answer):
-    """The answer of `init`. `files` are relative to the session's folder."""
+    """The answer of `init`. `files` are relative to the session's folder.
+
+    For a training command, `toolkit` and `step` are its name, and `notes` say how it was made.
+    """
 
     toolkit: str
     step: str
     files: Sequence[str]
+    command: str | None = None
+    row: str | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -135,22 +146,34 @@ class Machine(BaseSession):
         return Listing([_listed_step(step) for step in steps], [_listed_case(case) for case in cases])
 
     def doctor(self, *toolkits: str) -> Readiness:
-        """What this machine lacks to run `toolkits` under the settings. It builds and downloads nothing."""
+        """What this machine lacks to run `toolkits` or commands. It builds, downloads and runs nothing."""
         from oddclip.runner.doctor import examine
 
         checks = [*examine(self.settings, self.catalogue, toolkits)]
         return Readiness(all(check.status != "missing" for check in checks), checks)
 
-    def init(self, folder: str | os.PathLike[str] = "my-toolkit") -> NewToolkit:
-        """Writes a toolkit that runs as it is, and adds it to pyproject.toml and to this session.
+    def init(self, folder: str | os.PathLike[str] | None = None, *, dry_run: bool = False) -> NewToolkit:
+        """Adds the project's training command to pyproject.toml and to this session. It overwrites nothing.
 
-        It overwrites nothing.
+        The command is found by reading, and nothing is run. With `folder`, or where no training script is
+        found, it writes a toolkit that runs as it is. `dry_run` only proposes the command.
         """
+        from oddclip.proposing.proposal import propose
         from oddclip.toolkits.scaffolding import scaffold
 
         base = self.settings.base
+        project = project_file(base) or base / "pyproject.toml"
+        if folder is None and (proposal := propose(project.parent, base)):
+            return self._name_command(proposal, project, dry_run)
+        if dry_run:
+            raise UsageError(
+                "--dry-run proposes a command, and FOLDER starts a toolkit; leave one of them out"
+                if folder
+                else "no script here trains on data that a flag names; give your command to `oddclip try`"
+            )
+        folder = "my-toolkit" if folder is None else folder
         place = Path(os.path.abspath(base / folder))
-        written = scaffold(place, project_file(base) or base / "pyproject.toml")
+        written = scaffold(place, project)
         if place not in self.settings.toolkit_folders:
             self.settings = replace(self.settings, toolkit_folders=(*self.settings.toolkit_folders, place))
         vars(self).pop("catalogue", None)
@@ -208,6 +231,28 @@ class Machine(BaseSession):
         if not chosen:
             log.info("nothing to remove")
         return Removed(chosen)
+
+    def _name_command(self, proposal: "Proposal", project: Path, dry_run: bool) -> NewToolkit:
+        from oddclip.toolkits.scaffolding import add_command
+
+        base, files = self.settings.base, []
+        named = load_settings({}, base).commands
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", Path(proposal.script).stem).strip("-") or "train"
+        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        name = next(each for each in names if each not in ("all", *named, *self.catalogue.folders))
+        if not dry_run:
+            start = shlex.split(proposal.command)[1 : 3 if " -m " in proposal.command else 2][-1]
+            for step in (step for step in named.values() if step.command and start in step.command.words):
+                raise UsageError(
+                    f"{project} already has a command for {proposal.script}; next: oddclip run {step.id}"
+                )
+            row = {"row": proposal.row} if proposal.row else {}
+            add_command(project, name, {"command": proposal.command, **row})
+            written = load_settings({}, base)
+            self.settings = replace(self.settings, commands=written.commands, steps=written.steps)
+            vars(self).pop("catalogue", None)
+            files.append(os.path.relpath(project, base))
+        return NewToolkit(name, name, files, proposal.command, proposal.row, list(proposal.notes))
 
     def _build(self, toolkit: Toolkit, release: Release) -> str:
         requirements = self.settings.requirements
@@ -270,6 +315,7 @@ def _listed_step(step: Step) -> ListedStep:
         options=dict(step.options or {}),
         reports_only=step.reports_only,
         trusted_options=list(step.trusted_options),
+        command=step.command.text if step.command else None,
     )
 
 

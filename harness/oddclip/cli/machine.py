@@ -1,12 +1,16 @@
 """The commands that run no step."""
 
 import argparse
+import os
+import shlex
+import sys
 
-from oddclip.api.machine import Inventory, ListedStep, Machine
+from oddclip.api.machine import Inventory, ListedStep, Machine, NewToolkit
 from oddclip.cli.console import print_json, print_table
 from oddclip.cli.shared import add_shared_flags, settings_from
 from oddclip.errors import UsageError, suggest
 from oddclip.progress import log
+from oddclip.runner.explanation import printable
 from oddclip.runner.settings import Settings, show_scalar
 
 _COLOURS = {"ok": "green", "optional": "yellow", "missing": "bold red"}
@@ -30,7 +34,10 @@ def list_command(arguments: argparse.Namespace) -> int:
         return listing.exit_status
     steps = []
     for step in listing.steps:
-        steps += [(step.id, step.description), *(_details(step) if arguments.names else [])]
+        steps += [
+            (step.id, step.description or step.command or ""),
+            *(_details(step) if arguments.names else []),
+        ]
     cases = listing.cases
     print_table(steps, "steps")
     print_table([(case.id, case.why) for case in cases if not case.step], "edge cases")
@@ -42,11 +49,14 @@ def _details(step: ListedStep) -> list[tuple[str, str]]:
     options = [f"{name}={show_scalar(value)}" for name, value in step.options.items()]
     options += [f"{name}=" for name in step.trusted_options if name not in step.options]
     rows = {"releases": ", ".join(step.releases), "options": " ".join(options), "recipe": step.recipe}
+    rows["command"] = step.command if step.description else None
     return [("", f"{name}: {text}") for name, text in rows.items() if text]
 
 
 def doctor_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="TOOLKIT", help="toolkits that must be able to run")
+    parser.add_argument(
+        "names", nargs="*", metavar="TOOLKIT", help="toolkits or commands that must be able to run"
+    )
     add_shared_flags(parser, only=("runtime", "device", "python", "image", "toolkits"))
 
 
@@ -65,23 +75,40 @@ def doctor_command(arguments: argparse.Namespace) -> int:
 
 
 def init_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", metavar="FOLDER", nargs="?", default="my-toolkit", help="it names the toolkit (my-toolkit)"
-    )
+    parser.add_argument("folder", metavar="FOLDER", nargs="?", help="start a toolkit of this name instead")
+    parser.add_argument("--dry-run", action="store_true", help="print the command, and write nothing")
 
 
 def init_command(arguments: argparse.Namespace) -> int:
-    """Start a toolkit of your own: a folder with a step that runs as it is.
+    """Find the project's training command and name it in pyproject.toml, or start a toolkit.
 
-    It adds the folder to [tool.oddclip] in pyproject.toml, and overwrites nothing.
+    It reads the scripts and their flags, the README, shell scripts and manifests, and runs none of them.
+    With FOLDER, or if it finds no script, it writes a folder with a step that runs as it is (my-toolkit).
+    It overwrites nothing.
     """
-    # No setting bears on it, so a wrong one in pyproject.toml does not stop it.
-    new = Machine.with_settings(Settings()).init(arguments.folder)
+    # No setting bears on a toolkit, so a wrong one in pyproject.toml does not stop it.
+    new = Machine.with_settings(Settings()).init(arguments.folder, dry_run=arguments.dry_run)
     if arguments.json:
         print_json(new.to_json())
     else:
-        print(f"wrote {', '.join(new.files)}\nnext: oddclip run {new.toolkit}")
+        print(printable("\n".join(_init_lines(new))))
     return new.exit_status
+
+
+def _init_lines(new: NewToolkit) -> list[str]:
+    if new.command is None:
+        return [f"wrote {', '.join(new.files)}", f"next: oddclip run {new.toolkit}"]
+    rows = [("command", new.command), ("row", new.row), *(("note", note) for note in new.notes)]
+    lines = [f"  {label:8} {text}" for label, text in rows if text]
+    pythons = [f"{folder}/bin/python" for folder in (".venv", "venv", "env")]
+    own = [each for each in pythons if os.path.exists(each) and os.path.abspath(each) != sys.executable]
+    flags = ["--python", own[0]] if own else []
+    if new.files:
+        heading, step = f"wrote [tool.oddclip.commands.{new.step}] in {new.files[0]}:", new.step
+    else:
+        heading, step = "proposed, and not written:", new.command
+        flags += ["--row", new.row] if new.row else []
+    return [heading, *lines, f"next: {shlex.join(['oddclip', 'try', step, '2s', *flags])}"]
 
 
 def env_arguments(parser: argparse.ArgumentParser) -> None:

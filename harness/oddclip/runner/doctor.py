@@ -21,9 +21,12 @@ from oddclip.environments.installer import (
 from oddclip.environments.packages import find_uv, inspect_python
 from oddclip.errors import OddclipError, UnavailableError
 from oddclip.files.paths import cache_folder
+from oddclip.runner.commands import settled
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.gpus import gpu_for
 from oddclip.toolkits.catalogue import Catalogue
+from oddclip.toolkits.commands import OPEN
+from oddclip.toolkits.toolkit import Step
 
 ROOM_FOR_TORCH = 8 * 10**9
 
@@ -38,8 +41,9 @@ class Prerequisite:
 
 
 def examine(settings: Settings, catalogue: Catalogue, names: Sequence[str]) -> Iterator[Prerequisite]:
-    """The machine, then the named toolkits, which are needed, or else all of them, which are optional."""
-    named = [catalogue.toolkit(name).name for name in names]
+    """The machine, then the named toolkits and commands, which are needed, or else all, which are not."""
+    commands = {name: catalogue.step(name) for name in names if name in catalogue.commands or "{" in name}
+    named = [catalogue.toolkit(name).name for name in names if name not in commands]
     checks: list[tuple[str, Callable[[], str], bool]] = [
         ("system", _system, True),
         ("audio", _audio, True),
@@ -54,8 +58,10 @@ def examine(settings: Settings, catalogue: Catalogue, names: Sequence[str]) -> I
     ]
     if settings.python and not settings.image:
         checks.append(("python", partial(_python, settings.python), True))
-    for name in named or catalogue.folders:
-        checks.append((name, partial(_toolkit, catalogue, name, settings), bool(named)))
+    for name in named if names else catalogue.folders:
+        checks.append((name, partial(_toolkit, catalogue, name, settings), bool(names)))
+    for name, step in (commands if names else catalogue.commands).items():
+        checks.append((name, partial(_command, step, settings), bool(names)))
     for name, check, needed in checks:
         try:
             yield Prerequisite(name, "ok", check())
@@ -132,6 +138,27 @@ def _gpu() -> str:
 def _python(name: str) -> str:
     interpreter = inspect_python(Installer(name), str(find_python(name)))
     return f"{interpreter.path}, version {interpreter.version}"
+
+
+def _command(step: Step, settings: Settings) -> str:
+    """Whether its program and its script are there."""
+    assert step.command is not None
+    command = settled(step.command, settings)
+    program, *words = command.words
+    for script in [word for word in words if word.endswith((".py", ".sh")) and "=" not in word][:1]:
+        if not os.path.exists(command.folder / script):
+            raise UnavailableError(f"there is no {script}; its path starts from {command.folder}")
+    if any(word.rpartition("=")[2] == OPEN for word in words):
+        raise UnavailableError(f"its command still says {OPEN}; write a value in its place")
+    if settings.runtime == "docker":
+        return f"runs {program} in a container"
+    python = str(find_python(settings.python)) if settings.python else sys.executable
+    if program in ("python", "python3"):
+        return f"runs in {python}"
+    path = os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")])
+    if found := shutil.which(command.folder / program if "/" in program else program, path=path):
+        return f"runs {found}"
+    raise UnavailableError(f"there is no program {program}; install it, or name its Python with --python")
 
 
 def _toolkit(catalogue: Catalogue, name: str, settings: Settings) -> str:

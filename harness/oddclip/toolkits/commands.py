@@ -16,6 +16,7 @@ FORMS = (
     "nemo", "funasr", "wenet", "kaldi", "lhotse", "audiofolder", "speechbrain", "fairseq", "ljspeech",
     "folder", "rows",
 )  # fmt: skip
+OPEN = "FILL_IN"  # in a command that `init` proposes, for a value that only the user knows
 _DATA = {f"{form}{suffix}": form for form in FORMS for suffix in ("", ":train", ":valid")}
 _KNOWN = (*_DATA, "count", "out", "device", "seed", "shared")
 _BRACES = re.compile(r"(?<!\$)\{([\w:-]+)\}")

@@ -1,9 +1,15 @@
-"""Starts a user's own toolkit."""
+"""Starts a user's own toolkit or command, and adds it to their pyproject.toml."""
 
 import os
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
 from oddclip.errors import UsageError
 from oddclip.files.tables import read_table
@@ -22,25 +28,78 @@ def scaffold(folder: Path, project: Path) -> list[Path]:
     for file in files:
         if os.path.lexists(file):
             raise UsageError(f"{file}: is already there, and init overwrites nothing; name another folder")
-    registered = _with_toolkit(project, Path(os.path.relpath(folder, project.parent)).as_posix())
+    registered = _ProjectFile(project)
+    registered.add("toolkits", Path(os.path.relpath(folder, project.parent)).as_posix())
     for template, file in zip(TEMPLATES, files, strict=True):
         write_text(file, template.read_text("utf-8"))
-    write_text(project, registered)
+    write_text(project, registered.text)
     return [*files, project]
 
 
-def _with_toolkit(project: Path, folder: str) -> str:
-    """The project's file with one entry more, and its comments and line ends as they were."""
-    listed: tuple[str, ...] = ()
-    text = ""
-    if project.exists():
-        listed = read_table(project).table("tool").table("oddclip").strings("toolkits")
-        raw = project.read_bytes()
+def add_command(project: Path, name: str, entry: Mapping[str, str]) -> None:
+    """Names a command in [tool.oddclip.commands], and lists it among the project's steps."""
+    file = _ProjectFile(project)
+    file.add("steps", name)
+    file.put(("commands", name), dict(entry))
+    write_text(project, file.text)
+
+
+class _ProjectFile:
+    """Edits [tool.oddclip], and keeps every comment and line end."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        raw = path.read_bytes() if path.exists() else b""
         text = raw.decode(guess_encoding(raw), "replace")
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
-    table = document.setdefault("tool", tomlkit.table(is_super_table=True)).setdefault("oddclip", {})
-    if not isinstance(table.get("toolkits"), list):
-        table["toolkits"] = list(listed)
-    if folder not in listed:
-        table["toolkits"].append(folder)
-    return tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
+        self._line_end = "\r\n" if "\r\n" in text else "\n"
+        self._text = text.replace("\r\n", "\n")
+
+    @property
+    def text(self) -> str:
+        return self._text.replace("\n", self._line_end)
+
+    def add(self, key: str, name: str) -> None:
+        """To the list at `key`, unless it is there."""
+        table = read_table(self._path).table("tool").table("oddclip") if self._path.exists() else None
+        if name not in (listed := table.strings(key) if table else ()):
+            self.put((key,), [*listed, name])
+
+    def put(self, keys: tuple[str, ...], value: list[str] | dict[str, str]) -> None:
+        """tomlkit can misplace a key among dotted or scattered tables, so each attempt is read back."""
+        keys = ("tool", "oddclip", *keys)
+        expected = tomllib.loads(self._text)
+        reduce(lambda table, key: table.setdefault(key, {}), keys[:-1], expected)[keys[-1]] = value
+        header, values = (keys, value) if isinstance(value, dict) else (keys[:-1], {keys[-1]: value})
+        block = f"[{'.'.join(header)}]\n{tomlkit.dumps(values)}"
+        attempts = (
+            lambda: _with_value(self._text, keys, value),
+            lambda: _with_value(self._text, keys, value, inline=True),
+            lambda: f"{self._text.rstrip()}\n\n{block}",
+        )
+        for attempt in attempts:
+            with suppress(TOMLKitError, ValueError):
+                if tomllib.loads(text := attempt()) == expected:
+                    self._text = text
+                    return
+        raise UsageError(
+            f"{self._path}: cannot be edited safely; add this by hand: {' '.join(block.split())}"
+        )
+
+
+def _with_value(
+    text: str, keys: tuple[str, ...], value: list[str] | dict[str, str], *, inline: bool = False
+) -> str:
+    table: Any
+    table = document = tomlkit.parse(text)
+    for key in keys[:-1]:
+        table = table.setdefault(key, tomlkit.inline_table() if inline else tomlkit.table(key != "oddclip"))
+    if isinstance(value, dict):
+        values = tomlkit.inline_table() if inline else tomlkit.table()
+        for key, each in value.items():
+            values[key] = tomlkit.string(each, literal="'" not in each and each.isprintable())
+        table[keys[-1]] = values
+    elif isinstance(table.get(keys[-1]), list):
+        table[keys[-1]].append(value[-1])
+    else:
+        table[keys[-1]] = value
+    return tomlkit.dumps(document)
