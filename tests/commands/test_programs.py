@@ -119,6 +119,12 @@ def test_each_placeholder_and_variable_has_its_value(project):
     assert run(project, command, phase="valid", **settings).log == "5 ['3', 'cpu'] 6 3\n"
 
 
+def test_a_trainer_is_told_how_many_copies_were_started(project):
+    project.write("show.py", "import sys; sys.stdout.write(sys.argv[2])")
+    command = "python show.py {nemo} {ranks}"
+    assert [run(project, command, **ranks).log for ranks in ({}, {"ranks": 2})] == ["1", "22"]
+
+
 def test_a_named_command_runs_in_its_project_from_any_folder_and_so_does_a_toolkits(project):
     script(project, "[][0]")
     project.write(
@@ -140,7 +146,7 @@ def test_a_named_command_runs_in_its_project_from_any_folder_and_so_does_a_toolk
         ("raise ValueError('--text_column_name sentence not found in dataset')", "a column 'sentence'"),
         ("raise ValueError('Unknown split \"test\". Should be one of')", "evaluate on `validation`"),
         ("raise ValueError('SyncBatchNorm layers only work with GPU modules')", "Turn it off"),
-        ("raise TypeError('`devices` selected with `CPUAccelerator` should be an int')", "auto or 1"),
+        ("raise TypeError('`devices` selected with `CPUAccelerator` should be an int')", "Pass {ranks}"),
         ("open('data/tokens.txt')", "vocabulary or tokenizer is missing"),
         ("{'A': 1}[rows[0]['text'][0]]", "--alphabet"),
         ("import socket; raise socket.gaierror(-3, 'Temporary failure')", "It wants the network"),
@@ -155,6 +161,17 @@ def test_a_failing_control_gets_its_likely_cause(project, monkeypatch, tmp_path,
     result = run(project, timeout=0.5 if "sleep" in then else 60)
     assert (result.verdict, result.reason_code) == ("error", "control_failed")
     assert cause in result.reason
+
+
+@pytest.mark.parametrize(("then", "runs"), [("rows[0]['transcript']", 1), ("1 / 0", 2)])
+def test_a_control_is_tried_in_a_fresh_process_only_if_its_cause_is_unknown(
+    project, monkeypatch, tmp_path_factory, then, runs
+):
+    outside = tmp_path_factory.mktemp("outside")
+    monkeypatch.setenv("ODDCLIP_CACHE", str(outside))
+    script(project, then=f"open('{outside}/runs', 'a').write('x'); {then}")
+    assert run(project).verdict == "error"
+    assert len((outside / "runs").read_text()) == runs
 
 
 def test_a_control_whose_loss_is_not_finite_gets_its_likely_causes(project, monkeypatch, tmp_path):

@@ -143,6 +143,12 @@ def test_ranks_share_the_dataset(run):
     assert (result.verdict, result.ranks, result.used) == ("trained", 2, 4), explain(result)
 
 
+def test_a_control_that_failed_on_ranks_is_run_by_hand_on_as_many(run):
+    result = run(f"{TRAIN} --no-such-flag", "2s", ranks=2)
+    assert "torchrun --standalone --nproc-per-node 2 --no-python python train.py" in result.command
+    assert not any("process group" in note for note in result.notes)
+
+
 def test_the_rank_that_failed_first_decides(run):
     result = run(TRAIN, "2s 399", ranks=2)
     assert "Kernel size" in result.message

@@ -64,7 +64,7 @@ def goal_for(order: Order, command: Command, healthy: Training | None) -> Goal:
 
 def keep_data(order: Order, step: Step) -> tuple[str, str]:
     """Writes the order's data where it stays. Returns the shell line that runs on it, and a note on it."""
-    name = hashlib.sha256(ascii((step.id, order.code, order.phase)).encode()).hexdigest()[:10]
+    name = hashlib.sha256(ascii((step.id, order.code, order.phase, order.ranks)).encode()).hexdigest()[:10]
     folder = cache_folder() / "controls" / name
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
@@ -73,7 +73,8 @@ def keep_data(order: Order, step: Step) -> tuple[str, str]:
         lines = [f"its data is kept in {folder}", *filter(None, [_first_row(request["words"], folder)])]
     variables = [f"{name}={shlex.quote(value)}" for name, value in request["variables"].items()]
     place = [] if request["cwd"] == str(Path.cwd()) else ["cd", shlex.quote(request["cwd"]), "&&"]
-    return " ".join([*place, *variables, shlex.join(request["words"])]), "; ".join(lines)
+    launcher = [f"torchrun --standalone --nproc-per-node {order.ranks} --no-python"] if order.ranks else []
+    return " ".join([*place, *variables, *launcher, shlex.join(request["words"])]), "; ".join(lines)
 
 
 def _first_row(words: list[str], folder: Path) -> str | None:
@@ -110,8 +111,8 @@ _CAUSES = (
         "Synchronized batch norm needs a GPU. Turn it off in the command, or give --device cuda.",
     ),
     (
-        r"`devices` selected with `CPUAccelerator`",
-        "It asks for all GPUs, and runs on the CPU. Set its number of devices to auto or 1.",
+        r"`devices` selected with `CPUAccelerator`|does not match the world size",
+        "Its number of devices is not the number of copies that were started. Pass {{ranks}} for it.",
     ),
     (
         r"Unknown split ([\"'][^\"'\n]+[\"'])",
@@ -160,6 +161,12 @@ _CAUSES = (
         'others, as in control = ["3s,rate=22050,count=4"].',
     ),
 )
+
+
+def is_sure_to_fail_again(judgement: Judgement) -> bool:
+    """Whether the control failed for a known cause that a fresh process would meet too, after its imports."""
+    imports = any(error.type in ("ImportError", "ModuleNotFoundError") for error in judgement.chain)
+    return bool(judgement.chain) and not imports and likely_cause(judgement, None, "") is not None
 
 
 def likely_cause(judgement: Judgement, training: Training | None, log: str) -> str | None:

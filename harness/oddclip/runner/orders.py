@@ -128,6 +128,7 @@ def command_request(
     others = [Utterance(clip, folder / "healthy" / clip.file) for clip in healthy]
     sets = (odd, others) if order.phase == "train" else (others, odd)
     values = {"count": str(len(clips)), "device": order.device, "seed": str(order.seed)}
+    values |= {"ranks": str(order.ranks or 1)}
     values |= {"out": str(folder / "work"), "shared": str(folder.parent / "shared")}
     for form in command.forms:
         train, valid = map(str, write_dataset(form, folder / form, *sets, command.row))

@@ -22,7 +22,14 @@ from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.logs.chain import Error
 from oddclip.logs.programs import split_stack_dump
 from oddclip.progress import log
-from oddclip.runner.commands import check_command_flags, goal_for, keep_data, likely_cause, settled
+from oddclip.runner.commands import (
+    check_command_flags,
+    goal_for,
+    is_sure_to_fail_again,
+    keep_data,
+    likely_cause,
+    settled,
+)
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_options, takes, values_for
 from oddclip.runner.orders import Order, cycled
@@ -239,6 +246,8 @@ class Runner:
             # A command's first fork has imported nothing, so that is not what makes it slow.
             if step.command and (not cold.outcome.main.is_forked or cold.outcome.ending == "timeout"):
                 return first
+            if step.command and is_sure_to_fail_again(first.trial.judgement):
+                return first
             fresh = attempt(Method("process"))
             note = "the healthy control fails under a fork, so each case gets a fresh process"
             return replace(fresh, note=note) if fresh.trained else first
@@ -298,7 +307,8 @@ class Runner:
             notes.append(f"on {result.device} only the data path works, so loss and gradients are not judged")
         if step.command and control.trained:
             notes += _unwatched(evidence)
-        if result.ranks > 1 and all((each.ranks or 1) == 1 for each in evidence.outcome.processes):
+        is_ungrouped = all((each.ranks or 1) == 1 for each in evidence.outcome.processes)
+        if result.ranks > 1 and control.trained and is_ungrouped:
             notes.append("no process group of torch was seen, so nothing shows that the ranks stay in step")
         is_forked = step.function or evidence.outcome.main.is_forked
         return replace(
@@ -335,7 +345,7 @@ class Runner:
                 first = f"Check {given}, fix the step" if given else "Fix the step"
                 reason += f" {first}, or declare another control in toolkit.toml"
         if step.command and code in (Reason.CONTROL_FAILED, Reason.STEP_UNLOADABLE):
-            key = f"{step.id} {result.phase}"
+            key = f"{step.id} {result.phase} {control.order.ranks}"
             command, data = self._kept[key] = self._kept.get(key) or keep_data(control.order, step)
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)

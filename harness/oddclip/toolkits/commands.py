@@ -18,7 +18,7 @@ FORMS = (
 )  # fmt: skip
 OPEN = "FILL_IN"  # in a command that `init` proposes, for a value that only the user knows
 _DATA = {f"{form}{suffix}": form for form in FORMS for suffix in ("", ":train", ":valid")}
-_KNOWN = (*_DATA, "count", "out", "device", "seed", "shared")
+_KNOWN = (*_DATA, "count", "out", "device", "seed", "ranks", "shared")
 _BRACES = re.compile(r"(?<!\$)\{([\w:-]+)\}")
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
 _OPERATOR = re.compile(r"\d?[<>]+&?\d?|[|&;]+|`|\$\(")
