@@ -78,6 +78,7 @@ class Readiness(_Answer):
 
     ready: bool
     checks: Sequence["Prerequisite"]
+    report: str | None = None  # after `deep`, a block of Markdown to paste into a bug report
 
     @property
     def exit_status(self) -> int:
@@ -145,12 +146,24 @@ class Machine(BaseSession):
         cases = [case for case in self.cases if not names or any(applies(case, step) for step in steps)]
         return Listing([_listed_step(step) for step in steps], [_listed_case(case) for case in cases])
 
-    def doctor(self, *toolkits: str) -> Readiness:
-        """What this machine lacks to run `toolkits` or commands. It builds, downloads and runs nothing."""
+    def doctor(self, *toolkits: str, deep: bool = False) -> Readiness:
+        """What this machine lacks to run `toolkits` or commands. It builds, downloads and runs nothing.
+
+        With `deep`, it then trains on the GPU, provokes errors there and recovers, which may build a lock.
+        """
         from oddclip.runner.doctor import examine
 
+        if deep and self.settings.device != "cuda":
+            raise UsageError("--deep tries a GPU; add --device cuda")
         checks = [*examine(self.settings, self.catalogue, toolkits)]
-        return Readiness(all(check.status != "missing" for check in checks), checks)
+        if not deep:
+            return Readiness(all(check.status != "missing" for check in checks), checks)
+        from oddclip.runner.acceptance import for_a_report, try_the_gpu
+
+        lacks = any(check.status == "missing" for check in checks)
+        tried = [] if lacks else [*try_the_gpu(self.settings, self.catalogue, toolkits)]
+        ready = not lacks and all(check.status == "ok" for check in tried)
+        return Readiness(ready, [*checks, *tried], for_a_report(checks, tried))
 
     def init(self, folder: str | os.PathLike[str] | None = None, *, dry_run: bool = False) -> NewToolkit:
         """Adds the project's training command to pyproject.toml and to this session. It overwrites nothing.

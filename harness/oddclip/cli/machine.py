@@ -57,6 +57,7 @@ def doctor_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "names", nargs="*", metavar="TOOLKIT", help="toolkits or commands that must be able to run"
     )
+    parser.add_argument("--deep", action="store_true", help="also train on the GPU, break it and recover")
     add_shared_flags(parser, only=("runtime", "device", "python", "image", "toolkits"))
 
 
@@ -65,12 +66,15 @@ def doctor_command(arguments: argparse.Namespace) -> int:
 
     oddclip doctor                                      everything that can be looked at
     oddclip doctor nemo --runtime docker --device cuda  exit status 1 unless such a run has what it needs
+    oddclip doctor --device cuda --deep                 the acceptance test of a GPU runner
     """
-    readiness = _machine(arguments).doctor(*arguments.names)
+    readiness = _machine(arguments).doctor(*arguments.names, deep=arguments.deep)
     if arguments.json:
         print_json(readiness.to_json())
     else:
         print_table([(check.status, check.name, check.detail) for check in readiness.checks], styles=_COLOURS)
+        if readiness.report:
+            print(f"\nFor a bug report:\n\n{readiness.report}")
     return readiness.exit_status
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from oddclip.judge import learning
+from oddclip.judge import gpu, learning
 from oddclip.judge.batch import Evidence, failure
 from oddclip.judge.errors import judge_errors
 from oddclip.judge.frames import where_raised
@@ -174,18 +174,12 @@ def _judge_chain(evidence: Evidence, chain: Chain) -> Judgement:
     )
 
 
-def _stayed_on_the_cpu(evidence: Evidence) -> Judgement | None:
-    if evidence.device != "cuda" or evidence.process.software.used_gpu is not False:
-        return None
-    reason = "the step never touched the GPU; move the model and the batch to batch.device"
-    return Judgement(Reason.GPU_UNUSED, reason)
-
-
 # In order: what says nothing about the clips, then how the step ended, then what it learnt.
 CHECKS: tuple[Callable[[Evidence], Judgement | None], ...] = (
     _worker_lost,
     _memory_ran_out,
     _disk_filled,
+    gpu.gpu_failed,
     _did_not_import,
     _ranks_fell_out_of_step,
     _died,
@@ -200,5 +194,5 @@ CHECKS: tuple[Callable[[Evidence], Judgement | None], ...] = (
     learning.optimizer_skipped,
     learning.loss_zeroed,
     learning.left_out_and_said_so,
-    _stayed_on_the_cpu,
+    gpu.stayed_on_the_cpu,
 )

@@ -10,6 +10,8 @@ _ON_A_GPU = re.compile(
     r"|CU(?:DNN|BLAS|SPARSE|SOLVER)_STATUS_(?:ALLOC_FAILED|INTERNAL_ERROR_(?:DEVICE|HOST)_ALLOCATION_FAILED)"
     r"|CUFFT_ALLOC_FAILED|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation|cudaMalloc (?:retry )?failed"
     r"|OOM when allocating"
+    # On MIG, torch fails while it words that error: https://github.com/pytorch/pytorch/issues/112377
+    r"|NVML_SUCCESS == r INTERNAL ASSERT FAILED"
 )
 _ANYWHERE = re.compile(
     r"(?i)\bbad_?alloc\b|(?<!run )(?<!running )(?<!is )\bout of memory\b|\bnot enough memory\b"

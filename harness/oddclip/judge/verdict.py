@@ -83,6 +83,8 @@ class Reason(StrEnum):
     STEP_UNLOADABLE = "step_unloadable"
     STEP_BREAKS_CONTRACT = "step_breaks_contract"
     GPU_UNUSED = "gpu_unused"
+    GPU_FAULT = "gpu_fault"
+    GPU_UNFIT = "gpu_unfit"
     DISK_FULL = "disk_full"
     WORKER_LOST = "worker_lost"
     BUILD_FAILED = "build_failed"

@@ -123,6 +123,8 @@ def _wrapped(text: str | None) -> str:
 
 def _numbers(result: Result) -> str:
     numbers = {"loss": result.loss, "gradient norm": result.grad_norm, "updates": result.updates}
+    if result.peak_gpu_memory:
+        numbers["GPU memory"] = f"{result.peak_gpu_memory / 2**20:.0f} MiB"
     return ", ".join(
         f"{name} {value:.5g}" if isinstance(value, float) else f"{name} {value}"
         for name, value in numbers.items()

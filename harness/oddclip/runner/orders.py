@@ -46,6 +46,7 @@ class Order:
     is_setup: bool = False
     describe: bool = False  # also report the software and the modules that the step needed
     minds_helpers: bool = False  # end the case when a thread or a child process dies
+    gpu_memory: int | None = None
 
     # For probes.
     fingerprints: bool = False
@@ -67,7 +68,12 @@ def place_of(order: Order, cwd: Path | None) -> dict[str, Any]:
     """The part of a request that says what to import."""
     file = order.code.file if isinstance(order.code, Function) else None
     folders = [str(folder) for folder in (file.parent, cwd) if folder] if file else []
-    return {"file": file and str(file), "folders": folders, "import_timeout": order.import_timeout}
+    return {
+        "file": file and str(file),
+        "folders": folders,
+        "import_timeout": order.import_timeout,
+        "device": order.device,
+    }
 
 
 def stage(order: Order, folder: Path, toolkit: Toolkit) -> tuple[list[StagedClip], dict[str, Any]]:
@@ -88,7 +94,6 @@ def stage(order: Order, folder: Path, toolkit: Toolkit) -> tuple[list[StagedClip
     healthy = tag_by_content(healthy, folder / "healthy", order.salt)
     request = {
         "folder": folder.name,
-        "device": order.device,
         "ranks": order.ranks,
         "timeout": order.timeout,
         "minds_helpers": order.minds_helpers,
@@ -111,6 +116,7 @@ def watch_orders(order: Order, toolkit: Toolkit) -> dict[str, Any]:
     return {
         "seed": order.seed,
         "device": order.device,
+        "gpu_memory": order.gpu_memory,
         "goal": order.goal and asdict(order.goal),
         "fingerprints": order.fingerprints,
         "usual_losses": list(order.usual_losses),

@@ -69,6 +69,7 @@ class Result:
     lock: str | None = None  # the locked release that was asked for, unless it is the step's default
     phase: str = "train"
     ranks: int = 1
+    peak_gpu_memory: int | None = None  # the most bytes that torch held there, in any one process
     command: str | None = None  # as it was run, where its control failed and its data was kept
     # For each part that is odd: its `part` and `clip`, whether it `reached` the model (None if it was not
     # probed), and `why` that is not known.

@@ -150,6 +150,10 @@ class Runner:
             result = self._with_surroundings(result, step, plan, control)
             if not control.trained:
                 return self._control_failed(result, step, control.trial, healthy)
+            if settings.gpu_memory and control.trial.evidence.process.training is None:
+                raise UsageError(
+                    f"--gpu-memory caps torch's allocator, and {step.id} does not use torch; leave it out"
+                )
             if phase == "valid" and step.function and not control.trial.evidence.process.asked_phase:
                 reason = "the step has no validation phase, as it never reads batch.phase"
                 return _skipped(result, Reason.NO_SUCH_PHASE, reason)
@@ -189,6 +193,7 @@ class Runner:
             healthy=cycled(step.control, unit),
             phase=job.phase,
             ranks=job.ranks,
+            gpu_memory=settings.gpu_memory,
             fingerprints=bool(job.probes),
         )
 
@@ -240,7 +245,10 @@ class Runner:
 
         first = attempt(Method(self.settings.isolation))
         cold = first.trial.evidence
-        if self.settings.isolation == "process" or first.trial.judgement.verdict == Verdict.ERROR:
+        found = first.trial.judgement
+        # After CUDA was started in the parent, a child finds no GPU, or takes the CPU.
+        is_final = found.verdict == Verdict.ERROR and found.code not in (Reason.GPU_FAULT, Reason.GPU_UNUSED)
+        if self.settings.isolation == "process" or is_final:
             return first
         if not first.trained:
             # A command's first fork has imported nothing, so that is not what makes it slow.
@@ -250,7 +258,9 @@ class Runner:
                 return first
             fresh = attempt(Method("process"))
             note = "the healthy control fails under a fork, so each case gets a fresh process"
-            return replace(fresh, note=note) if fresh.trained else first
+            if fresh.trained:
+                return replace(fresh, note=note + _who_started_cuda(cold))
+            return fresh if order.device == "cuda" else first  # there, the fork's error may hide the real one
         if not (
             modules := max(
                 (each.modules for each in cold.outcome.processes if each.is_copy), key=len, default=()
@@ -264,7 +274,7 @@ class Runner:
         self._workers.close()
         why = "makes other updates" if warmed.trained else f"is {warmed.trial.judgement.verdict}"
         note = f"with its late imports made beforehand, the control {why}, so each case imports them again"
-        return replace(first, note=note)
+        return replace(first, note=note + _who_started_cuda(warmed.trial.evidence))
 
     def _try(
         self, step: Step, plan: WorkerPlan, method: Method, control: Trial | None, order: Order
@@ -307,6 +317,10 @@ class Runner:
             notes.append(f"on {result.device} only the data path works, so loss and gradients are not judged")
         if step.command and control.trained:
             notes += _unwatched(evidence)
+        if "simulated" in (self._workers.gpu_name or "").lower():
+            notes.append("the GPU is simulated, so this shows nothing about a real one")
+        if result.device == "cuda" and control.trained and not evidence.training.on_gpu:
+            notes.append("no backward pass of torch was seen, so it is known only that the step loaded CUDA")
         is_ungrouped = all((each.ranks or 1) == 1 for each in evidence.outcome.processes)
         if result.ranks > 1 and control.trained and is_ungrouped:
             notes.append("no process group of torch was seen, so nothing shows that the ranks stay in step")
@@ -354,6 +368,11 @@ class Runner:
 
 def _skipped(result: Result, code: Reason, reason: str) -> Result:
     return replace(result, verdict=Verdict.SKIPPED, reason=reason, reason_code=code.value)
+
+
+def _who_started_cuda(control: Evidence) -> str:
+    line = control.outcome.main.cuda_started_at
+    return f": {line} starts CUDA during the import; move that into a function" if line else ""
 
 
 def _unwatched(control: Evidence) -> list[str]:
@@ -415,6 +434,7 @@ def with_findings(result: Result, evidence: Evidence, judgement: Judgement) -> R
         updates=training.updates if process.training else None,
         used=evidence.counted if evidence.program and process.ending == "returned" else process.used,
         peak_memory=outcome.peak_memory,
+        peak_gpu_memory=max((each.peak_gpu_memory or 0 for each in outcome.processes), default=0) or None,
         error_type=judgement.error.type if judgement.error else None,
         raised=where_raised(deciding) if deciding else None,
         errors=[_stored(error, tidy(error.message[:MESSAGE_CHARACTERS])) for error in chain],

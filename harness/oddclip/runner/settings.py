@@ -224,6 +224,10 @@ class Settings:
     )
     no_probes: bool = _setting(False, "no-probes", None, "do not check that each odd part reached the model")
     probes: bool = _setting(False, "probes", None, "probe every run of the search", group="probes")
+    gpu_memory: int | None = _setting(
+        None, "gpu-memory", "SIZE", "the GPU memory that torch may hold, such as 8G", _memory_limit,
+        format_size,
+    )  # fmt: skip
     commands: Mapping[str, Step] = field(default_factory=dict, hash=False)  # the project's, by name
     given: frozenset[str] = field(default=frozenset(), compare=False)  # fields that the caller set
 
@@ -340,6 +344,10 @@ def _reconcile(settings: Settings, given: Mapping[str, Any], *, runtime_named: b
         settings = replace(
             settings, probes="probes" in settings.given, no_probes="probes" not in settings.given
         )
+    if settings.gpu_memory and settings.device != "cuda":
+        if "gpu_memory" in settings.given:
+            raise UsageError("--gpu-memory is for a GPU; add --device cuda, or use --memory")
+        settings = replace(settings, gpu_memory=None)
     if settings.image and settings.runtime == "local":
         raise UsageError("--image runs in Docker, and --runtime is local; leave one of them out")
     return settings

@@ -32,6 +32,11 @@ class Training:
     bad_weights: tuple[str, ...] = ()  # those that are not finite afterwards
     bad_buffers: tuple[str, ...] = ()
 
+    # Under --device cuda.
+    on_gpu: bool = False  # a loss there was differentiated
+    cpu_loss: bool = False
+    cpu_weights: tuple[str, ...] = ()  # those that a loss depends on
+
     saw_ctc: bool = False
     zeroed: int = 0  # clips whose infinite CTC loss was set to zero
     wholly_zeroed: int = 0  # those of them that had no other loss
@@ -86,6 +91,8 @@ class ProcessFacts:
     left_out: tuple[str, ...] | None = None  # where the step named the clips that it used
 
     training: Training | None = None
+    peak_gpu_memory: int | None = None
+    cuda_started_at: str | None = None  # the line that did so in the worker, before the fork
 
     # Asked of the control only.
     modules: tuple[str, ...] = ()
@@ -104,6 +111,7 @@ class Outcome:
     peak_memory: int | None = None
     oom_killed: bool = False  # the kernel killed for memory meanwhile
     disk_full: bool = False
+    loaded_driver: bool = False  # one of its processes had CUDA's, under --device cuda
     problem: str | None = None  # how the worker was lost
 
     @classmethod

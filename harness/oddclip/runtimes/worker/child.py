@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from . import processes, surroundings, watching
+from . import cuda, processes, surroundings, watching
 from .batch import Batch, read_returned
 from .command import Command
 from .exceptions import describe_current
@@ -30,7 +30,7 @@ def live(staging, request, log):
         command = Command(staging, request) if request["do"] == "command" else None
         rank = _fork_ranks(request.get("ranks"))
         pid = os.getpid()
-        record.tell(is_copy=True, rank=rank)
+        record.tell(is_copy=True, rank=rank, cuda_started_at=cuda.started_at())
         if request["do"] == "find-gpu":
             facts = dict(surroundings.describe_gpu(), ending="returned")
         else:
@@ -44,6 +44,7 @@ def live(staging, request, log):
         if os.getpid() == pid:
             flush()
             usage = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+            facts.update(cuda.memory_facts())
             record.tell(peak_memory=max(each.ru_maxrss for each in usage) * 1024, **facts)
             while True:  # the supervisor looks at what it holds, and then ends it
                 time.sleep(60)

@@ -70,6 +70,11 @@ def end_all(spared=()):
                 continue  # not ours yet; the next round has it
 
 
+def has_loaded(pid, library):
+    # type: (int, str) -> bool
+    return library in _read("/proc/%d/maps" % pid)
+
+
 def _is_janitor(pid):
     # type: (int) -> bool
     return bool(_JANITOR.search(_read("/proc/%d/cmdline" % pid)))

@@ -9,7 +9,7 @@ import shutil
 import signal
 import sys
 
-from . import child, command, huge_pages, importing, preloading, processes, record, wire
+from . import child, command, cuda, huge_pages, importing, preloading, processes, record, wire
 from .exceptions import describe_current
 from .supervision import HostGone, Supervisor
 
@@ -130,7 +130,7 @@ def _import(request, host):
     try:
         notice_host_gone()
         signal.setitimer(signal.ITIMER_REAL, request["import_timeout"])
-        with importing.announcing_imports(go_on):
+        with importing.announcing_imports(go_on), cuda.held_back(request["device"]):
             if request["file"]:
                 importing.load_file(request["file"], request["folders"])
             preloading.preload(request["modules"])

@@ -75,6 +75,7 @@ class Supervisor(object):
         self.records = [{"pid": self.pid, "is_copy": True, "importing": "its file"}]  # type: List[Dict[str, Any]]
         self.progress = Progress(request, self.records)
         self.peak_memory = 0
+        self.loaded_driver = False
         self.started = clock()
         self.deadline = self.started + request["import_timeout"]
 
@@ -82,6 +83,7 @@ class Supervisor(object):
         # type: () -> Dict[str, Any]
         ending = self._wait()
         seconds = clock() - self.started
+        self._look_for_the_driver()
         failed = ending != "ended" or any(each.get("ending") in ("raised", "died") for each in self.records)
         space = os.statvfs(os.path.dirname(self.folder))
         # A lone child that has answered is ended later, while the host is already at work.
@@ -96,6 +98,7 @@ class Supervisor(object):
             "peak_memory": peak or None,
             "oom_killed": failed and processes.oom_kills() > self.oom_kills,
             "disk_full": space.f_blocks > 0 and space.f_bavail * space.f_frsize < FULL_BELOW_BYTES,
+            "loaded_driver": self.loaded_driver,
             "log": self.log.text(),
         }
 
@@ -123,6 +126,7 @@ class Supervisor(object):
             if clock() - measured < 0.015:
                 continue
             measured = clock()
+            self._look_for_the_driver()
             if self.progress.is_stuck():
                 return "stuck"
             if self._has_logged_enough():
@@ -131,6 +135,15 @@ class Supervisor(object):
             if limit and held > limit:
                 self.peak_memory = held
                 return "memory"
+
+    def _look_for_the_driver(self):
+        # type: () -> None
+        """In a control: without torch, this is all that shows a program to use the GPU."""
+        if self.request.get("device") == "cuda" and self.request["watch"]["describe"]:
+            pids = [self.pid] + list(self._others())
+            self.loaded_driver = self.loaded_driver or any(
+                processes.has_loaded(p, "libcuda.so") for p in pids
+            )
 
     def _ask_for_a_stack(self):
         # type: () -> None

@@ -5,13 +5,14 @@ import os
 import sys
 import time
 
+from .cuda import memory_facts
 from .importing import when_imported
 from .loop import Loop, checksum
 from .record import flush
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, Iterable, List, Optional, Tuple
+    from typing import Any, Dict, Iterable, List, Optional, Set, Tuple
 
     from .record import Record
 
@@ -28,6 +29,7 @@ class Watch(object):
         self.record = record
         self.goal = orders["goal"]
         self.fingerprints = orders["fingerprints"]
+        self.device = orders["device"]
         self.usual_losses = orders["usual_losses"]  # a probe has its answer at the first loss that differs
         self.pid = os.getpid()
         self.publishes = False  # as it goes, since nobody will ask this process for its facts
@@ -48,6 +50,8 @@ class Watch(object):
         self.bad_loss = None  # type: Optional[float]
         self.last_graph = None  # type: Any
         self.leaves = {}  # type: Dict[int, Any]  # parameters that no optimizer holds
+        self.loss_devices = set()  # type: Set[str]
+        self.cpu_weights = {}  # type: Dict[int, Any]
         self.backwards = self.overdue = self.gradients = self.zeroed = self.wholly_zeroed = 0
         self.owes_update = self.is_scaling = self.saw_ctc = False
         self.zeroed_now = {}  # type: Dict[int, int]  # by count of frames, which tells a model's heads apart
@@ -95,6 +99,9 @@ class Watch(object):
             bad_loss=self.bad_loss,
             bad_weights=self._not_finite(weights),
             bad_buffers=self._not_finite(buffers),
+            on_gpu="cuda" in self.loss_devices,
+            cpu_loss="cpu" in self.loss_devices,
+            cpu_weights=sorted(weights.get(each, ["a parameter"])[0] for each in self.cpu_weights),
             saw_ctc=self.saw_ctc,
             zeroed=self.zeroed,
             wholly_zeroed=self.wholly_zeroed,
@@ -104,7 +111,7 @@ class Watch(object):
     def publish(self):
         # type: () -> None
         if self.torch is not None and not self.has_enough and (self.publishes or os.getpid() != self.pid):
-            self.record.tell_if_heard(training=self.facts())
+            self.record.tell_if_heard(training=self.facts(), **memory_facts())
 
     def _review(self, mid_batch=False):
         # type: (bool) -> None
@@ -133,7 +140,9 @@ class Watch(object):
     def _stop(self):
         # type: () -> None
         flush()
-        self.record.tell_if_heard(training=self.facts(), has_enough=True, **self.describe())
+        self.record.tell_if_heard(
+            training=self.facts(), has_enough=True, **dict(self.describe(), **memory_facts())
+        )
         self.has_enough = True
         while self.ranks == 1:  # a rank goes on, since its peers may still need it
             time.sleep(60)
@@ -249,6 +258,8 @@ class Watch(object):
             self.losses.append(loss)
         self.backwards += 1
         self.last_graph = tensor.grad_fn
+        if self.device == "cuda":
+            self._note_devices(tensor)
         if self.loop.backward():
             self.owes_update = True
             self._count_zeroed(tensor)
@@ -258,6 +269,13 @@ class Watch(object):
         if self.usual_losses and self.ranks == 1 and self.losses != self.usual_losses[: len(self.losses)]:
             self._stop()
         return True
+
+    def _note_devices(self, loss):
+        # type: (Any) -> None
+        self.loss_devices.add(loss.device.type)
+        for leaf in _leaves(loss.grad_fn):
+            if isinstance(leaf, self.torch.nn.Parameter) and not leaf.is_cuda:
+                self.cpu_weights[id(leaf)] = leaf
 
     def _after_backward(self, gradients):
         # type: (List[Any]) -> None

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 
-from . import project, wire
+from . import cuda, project, wire
 from .collectives import watch_collectives
 from .exceptions import describe_chain, describe_current
 from .importing import Announcer, when_imported
@@ -68,6 +68,8 @@ def start(orders, record):
         if hasattr(torch, "optim") and hasattr(torch, "autograd"):
             torch.manual_seed(seed)
             watch.attach(torch)
+            if orders["gpu_memory"]:
+                cuda.cap_memory(torch, orders["gpu_memory"])
             watch_collectives(watch, orders["device"])
 
     when_imported("torch", attach)
