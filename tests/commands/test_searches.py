@@ -8,6 +8,7 @@ import soundfile
 
 from oddclip import Session
 from oddclip.errors import UsageError
+from oddclip.runner.workers import WorkerManager
 from training_script import COMMAND, FLAGS, LOSS, call_printed, name_command
 
 pytestmark = pytest.mark.usefixtures("training_script")
@@ -112,6 +113,22 @@ def test_check_honours_no_probes_the_phase_and_ranks(project):
     assert [(clip["line"], clip["verdict"]) for clip in json.loads(done.stdout)["failing"]] == [
         (3, "crashed")
     ]
+
+
+@pytest.mark.slow
+def test_check_blames_no_ordinary_clip_and_probes_few_of_them(project, monkeypatch):
+    rng = np.random.default_rng(0)
+    words = ["The", "quick", "fox,", "dog's", "back.", "42", "café", "WHY?"]
+    lengths = rng.uniform(1, 5, 100).tolist()
+    path = write_dataset(
+        project, [(each, 16000, " ".join(rng.choice(words, int(3 * each)))) for each in lengths]
+    )
+    runs, run = [], WorkerManager.run
+    monkeypatch.setattr(WorkerManager, "run", lambda *arguments: (runs.append(1), run(*arguments))[1])
+    with session_in(project) as session:
+        report = session.check(COMMAND, path)
+    assert report.counts.failing == 0
+    assert report.runs < len(runs) < 2.5 * report.runs
 
 
 def test_check_says_what_it_could_not_probe(project):

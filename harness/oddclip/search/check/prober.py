@@ -1,5 +1,6 @@
 """Runs a dataset's clips through the step, alone and beside a healthy one."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,8 @@ from oddclip.runner.orders import cycled
 from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
-from oddclip.search.core import Behaviour, Search, Stopped
+from oddclip.search.check.envelope import Envelope
+from oddclip.search.core import Behaviour, Search, Stopped, found_by_probe
 from oddclip.toolkits.toolkit import Step
 
 ALONE, BESIDE = "alone", "beside"
@@ -88,6 +90,8 @@ class Prober:
         self.healthy_kind = Kind(SyntheticClip.rate, 1)
         self.healthy_seconds = 3.0
         self._scratch = scratch
+        self._envelopes: dict[tuple[Kind, str], Envelope] = defaultdict(Envelope)
+        self._probes_all = False  # once a probe has found something, its limits are being searched for
 
     def trial(self, index: int, batches: Sequence[str] = BOTH) -> BatchFailure | None:
         """Runs a clip as it is."""
@@ -125,14 +129,15 @@ class Prober:
         answers: Answers = {}
         for batch in batches:
             if self._is_due(answers, batch):
-                (answers[batch],) = self._run([self._batch_of(clip, batch)], batch)
+                job = self._job(self._batch_of(clip, batch), probes=self._probes_all)
+                (answers[batch],) = self._run([job], batch)
         return _decisive(answers)
 
     def together(self, clips: Sequence[ClipSpec]) -> BatchFailure | None:
-        """Runs these clips as one batch."""
+        """Runs these clips as one batch, to see whether it raises or is left out."""
         size = max(len(clips), self.calibration.smallest_batch)
         batch = cycled(cycled(clips, size)[:size], self.calibration.ranks)
-        return next(self._run([list(batch)], ALONE))
+        return next(self._run([self._job(batch, probes=False)], ALONE))
 
     def recording(self, index: int, name: str = "clip") -> Recording:
         """Audio that has no file of its own gets one, until the next trial."""
@@ -151,11 +156,26 @@ class Prober:
             self._clear_scratch()
         clips = [self.recording(index) for index in indices]
         # `tried` keeps the answers in far less memory than whole results would take.
-        answers = self._run([self._batch_of(clip, batch) for clip in clips], batch, memo=False)
-        for index, clip, failure in zip(indices, clips, answers, strict=True):
+        envelopes = [self._envelopes[self.scan.kind(index), batch] for index in indices]
+        sizes = [
+            (float(self.scan.seconds[i]), clip.text or "") for i, clip in zip(indices, clips, strict=True)
+        ]
+        jobs = [
+            self._job(self._batch_of(clip, batch), probes=self._probes_all or not envelope.holds(*size))
+            for clip, envelope, size in zip(clips, envelopes, sizes, strict=True)
+        ]
+        answers = self._run(jobs, batch, memo=False)
+        for index, clip, envelope, size, failure in zip(
+            indices, clips, envelopes, sizes, answers, strict=True
+        ):
             self.tried.setdefault(index, {})[batch] = failure
             if failure is None:
                 self._adopt(index, clip)
+                envelope.add(*size)
+
+    def _job(self, clips: Sequence[ClipSpec], *, probes: bool) -> Job:
+        """With `probes`, the settings still have the last word."""
+        return Job(self.calibration.step, tuple(clips), probes=None if probes else False)
 
     def _batch_of(self, clip: ClipSpec, batch: str) -> list[ClipSpec]:
         other = clip if batch == ALONE or self.healthy is None else self.healthy
@@ -172,18 +192,16 @@ class Prober:
         for file in self._scratch.glob("clip-*"):
             file.unlink()
 
-    def _run(
-        self, batches: list[list[ClipSpec]], batch: str, *, memo: bool = True
-    ) -> Iterator[BatchFailure | None]:
-        jobs = [Job(self.calibration.step, tuple(clips)) for clips in batches]
+    def _run(self, jobs: list[Job], batch: str, *, memo: bool = True) -> Iterator[BatchFailure | None]:
         try:
             results = self.search.run_all(jobs, memo=memo)
         except UsageError as error:  # a clip is beyond the limits of oddclip itself
             if len(jobs) > 1:
-                yield from (next(self._run([clips], batch, memo=memo)) for clips in batches)
+                yield from (next(self._run([job], batch, memo=memo)) for job in jobs)
                 return
             results = [Result(Verdict.ERROR, str(error))]
         for result in results:
+            self._probes_all = self._probes_all or found_by_probe(result)
             for probe in result.probes:
                 if probe["reached"] is None:
                     self.unprobed.setdefault(probe["why"], {})[Part(probe["part"])] = None
