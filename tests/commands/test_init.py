@@ -135,6 +135,18 @@ def test_the_keys_that_an_imported_reader_uses_become_a_row(project):
     assert new.row == '{"wav_path": "{path}", "transcript": "{text}"}'
 
 
+def test_flags_may_be_declared_by_what_the_script_imports(project):
+    flags = """
+        def add_data(parser):
+            parser.add_argument("--train_data", required=True)
+        def add_decoding(parser):
+            parser.add_argument("--beam", required=True)
+    """
+    files = {"kit/__init__.py": "from .flags import *", "kit/flags.py": flags}
+    files["bin/train.py"] = script(more="from kit import add_data\nopen('wav.scp')")
+    assert proposal(project, files).command == "python bin/train.py --train_data {kaldi}"
+
+
 def test_hydra_keys_become_overrides(project):
     source = "import hydra\n@hydra.main(config_path='conf', config_name='asr')\n"
     source += "def main(c): c.fit(c.audio_filepath)"

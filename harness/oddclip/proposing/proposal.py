@@ -26,7 +26,7 @@ from oddclip.units import listed
 MOST_SCRIPTS, MOST_READERS, MOST_MANIFESTS = 3000, 20, 50
 
 _SET = (
-    r"(?:_(?:data|dataset|ds|set|manifests?|files?|filepath|filelist|paths?|dir|folder|list|jsonl?|csv|tsv"
+    r"(?:_(?:data|dataset(?:_name)?|ds|set|manifests?|files?|filepath|filelist|paths?|dir|folder|list|jsonl?|csv|tsv"
     r"|cuts|scp))*"
 )
 _OF_SET = r"(?:^|(?:data|dataset|ds|manifests?|paths?|files?|list|model)_)"
@@ -42,7 +42,7 @@ _ROLES = {
     r"(?:_(?:dir|folder|root|path|file|name))?$",
 }
 _MANIFESTS = (".json", ".jsonl", ".csv", ".tsv", ".txt", ".list", ".scp", ".gz")
-_UNUSABLE = re.compile(r"\$|<.*>|/path/to|\.\.\.")
+_UNUSABLE = re.compile(r"\$|<.*>|/path/to|/your|\.\.\.")
 # These would publish, or carry on from a run that is not this one.
 _LEFT_OUT = re.compile(r"push_to_hub|hub_|resume|wandb|report_to|token$|fp16")
 
@@ -76,7 +76,7 @@ def propose(root: Path, within: Path) -> Proposal | None:
     calls = list(calls_in(files))
     sources = islice((file for file in files if file.suffix == ".py"), MOST_SCRIPTS)
     ranked = []
-    for script in filter(None, map(read_script, sources)):
+    for script in filter(None, (read_script(each, root) for each in sources)):
         own = [call for call in calls if _starts(call, script, root)]
         call = max(
             own, key=lambda call: sum(not _UNUSABLE.search(each) for each in call.arguments), default=None
@@ -84,7 +84,14 @@ def propose(root: Path, within: Path) -> Proposal | None:
         arguments = _arguments(script, call, root)
         if roles := {_role(each.parameter) for each in arguments} & {"train", "data"}:
             is_other = re.search(r"eval|infer|decode|test|export|prep|transcribe|tokeniz", script.path.stem)
-            rank = (bool(is_other), not script.is_named_so, call is None, "train" not in roles)
+            is_aside = re.search(r"(?i)tokeniz|\blm\b", str(script.path.relative_to(root)))
+            rank = (
+                bool(is_other),
+                not script.is_named_so,
+                bool(is_aside),
+                call is None,
+                "train" not in roles,
+            )
             ranked.append((rank, script, call, arguments))
     ranked.sort(key=lambda each: each[0])
     if not ranked or ranked[0][0][0]:
@@ -162,6 +169,8 @@ def _propose(
     script: Script, call: Call | None, arguments: Sequence[_Argument], root: Path, files: Sequence[Path]
 ) -> Proposal:
     roles = {each: _role(each.parameter) for each in arguments}
+    if "out" not in roles.values():  # beside a flag for the output, this one would be a pretrained model
+        roles |= {each: "out" for each in arguments if re.fullmatch("--model.dir", each.parameter.spelling)}
     main = "train" if "train" in roles.values() else "data"
     data = next(each for each in arguments if roles[each] == main)
     form, source = _form(script, data, root, files)

@@ -4,8 +4,9 @@ import ast
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,7 @@ _NAMED_SO = re.compile(r"train|finetune|fine_tune")
 _KEY = re.compile(r"( *)([\w-]+):(?: +(.*?))?(?: +#.*)?$")
 # What every script with transformers' TrainingArguments takes.
 _OF_TRAINER = {"--output_dir": True, "--per_device_train_batch_size": False}
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
 Style = Literal["flags", "hydra", "speechbrain"]
 
@@ -50,30 +52,63 @@ class Script:
         return bool(_NAMED_SO.search(self.path.stem))
 
 
-def read_script(path: Path) -> Script | None:
+def read_script(path: Path, root: Path) -> Script | None:
     """None unless it can be started, and trains. SpeechBrain's parameters are in a file that a call names."""
     source = start_of(path)
     if not _STARTS.search(source) or not (_TRAINS.search(source) or _NAMED_SO.search(path.stem)):
         return None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
+    if (tree := _parse(source)) is None:
         return None
-    calls = sorted(
-        (each for each in ast.walk(tree) if isinstance(each, ast.Call)), key=lambda each: each.lineno
-    )
     if "load_hyperpyyaml" in source:
         return Script(path, source, "speechbrain", ())
-    for call in calls:
+    for call in _calls(tree):
         if re.search(r"hydra\.main$|hydra_runner$", ast.unparse(call.func)):
             folder = path.parent / (_keyword(call, "config_path") or "")
             config = config_named(folder, _keyword(call, "config_name") or "")
             return Script(path, source, "hydra", tuple(hydra_parameters(config)) if config else ())
-    parameters = [each for call in calls if (each := _declared(call))]
+    parts = [tree, *_imported(tree, path, root)]
+    parameters = [each for part in parts for call in _calls(part) if (each := _declared(call))]
     if "HfArgumentParser" in source:
-        parameters += _of_dataclasses(tree, source)
+        parameters += _of_dataclasses([*tree.body, *parts], source)
     return Script(path, source, "flags", tuple(parameters))
+
+
+@lru_cache(maxsize=256)
+def _parse(source: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def _calls(node: ast.AST) -> list[ast.Call]:
+    return sorted(
+        (each for each in ast.walk(node) if isinstance(each, ast.Call)), key=lambda each: each.lineno
+    )
+
+
+def _imported(
+    tree: ast.Module, path: Path, root: Path, names: Container[str] | None = None
+) -> Iterator[ast.AST]:
+    """The project's functions and classes that a file imports by name, since they may declare its flags."""
+    for line in (each for each in tree.body if isinstance(each, ast.ImportFrom)):
+        wanted = {each.name for each in line.names if names is None or each.name in names or each.name == "*"}
+        folders = (
+            path.parents[line.level - 1 : line.level] if line.level else [path.parent, root, root / "src"]
+        )
+        stems = (folder.joinpath(*(line.module or "").split(".")) for folder in folders if wanted)
+        files = (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py"))
+        if (file := next(filter(os.path.isfile, files), None)) and (module := _parse(start_of(file))):
+            if "*" in wanted and names is not None:
+                wanted = {
+                    each.name for each in module.body if isinstance(each, _DEFINITIONS) and each.name in names
+                }
+            yield from (
+                each for each in module.body if isinstance(each, _DEFINITIONS) and each.name in wanted
+            )
+            if names is None and file.name == "__init__.py":
+                yield from _imported(module, file, root, wanted)
 
 
 def config_named(folder: Path, name: str) -> Path | None:
@@ -139,8 +174,8 @@ def _declared(call: ast.Call) -> Parameter | None:
     )
 
 
-def _of_dataclasses(tree: ast.Module, source: str) -> Iterator[Parameter]:
-    for each in (each for each in tree.body if isinstance(each, ast.ClassDef) and "Argument" in each.name):
+def _of_dataclasses(nodes: Iterable[ast.AST], source: str) -> Iterator[Parameter]:
+    for each in (each for each in nodes if isinstance(each, ast.ClassDef) and "Argument" in each.name):
         for line in each.body:
             if isinstance(line, ast.AnnAssign) and isinstance(line.target, ast.Name):
                 value, is_switch = line.value, ast.unparse(line.annotation) == "bool"
