@@ -61,7 +61,9 @@ class Evidence:
     def losses(self) -> tuple[float, ...]:
         """As the watch saw them, or else the log; then the one that the step returned."""
         returned = () if self.process.loss is None else (self.process.loss,)
-        return (*(self.training.losses or self.logged_losses[:2]), *returned)
+        has_ranks = sum(each.is_copy for each in self.outcome.processes) > 1  # which print in any order
+        logged = sorted(self.logged_losses) if has_ranks else self.logged_losses[:2]
+        return (*(self.training.losses or logged), *returned)
 
     @cached_property
     def counted(self) -> int | None:

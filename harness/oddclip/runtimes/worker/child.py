@@ -82,6 +82,8 @@ def _fork_ranks(count):
     if not count:
         return None
     port, rank = _free_port(), 0
+    # print writes a line and its end apart, so the ranks' lines would run into each other.
+    getattr(sys.stdout, "reconfigure", dict)(line_buffering=True, write_through=False)
     for other in range(1, count):
         # Through a parent that exits, so that the supervisor adopts the copy and learns how it ends.
         between = os.fork()
