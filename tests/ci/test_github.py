@@ -11,12 +11,14 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
+from training_script import COMMAND, LOSS, write_script
+
 ROOT = Path(__file__).parents[2]
 ACTION = ROOT / ".github/actions/oddclip"
 WORKFLOWS = {path.name: yaml.safe_load(path.read_text()) for path in (ROOT / ".github/workflows").iterdir()}
 
 
-def run_action(project, inputs):
+def run_action(project, inputs, *, install=True):
     action = yaml.safe_load((ACTION / "action.yml").read_text())
     values = {f"inputs.{name}": inputs.get(name, each["default"]) for name, each in action["inputs"].items()}
     values["steps.python.outputs.python-path"] = sys.executable
@@ -27,7 +29,9 @@ def run_action(project, inputs):
         "GITHUB_STEP_SUMMARY": str(project.temporary / "summary"),
         "RUNNER_TEMP": str(project.temporary),
     }
-    for step in (step for step in action["runs"]["steps"] if "run" in step):
+    if not install:
+        (project.temporary / "oddclip-venv").symlink_to(sys.prefix)
+    for step in [step for step in action["runs"]["steps"] if "run" in step][0 if install else 1 :]:
         assert "${{" not in step["run"]
         own = {
             name: re.sub(r"\${{ (\S+) }}", lambda m: values[m[1]], text) for name, text in step["env"].items()
@@ -60,6 +64,20 @@ def test_the_action_installs_a_wheel_runs_and_reports(project):
     assert "part of the installed package" in refused.stderr
     top_level = {path.name for path in project.temporary.glob("oddclip-venv/lib/*/site-packages/*")}
     assert not {"cases", "fixtures", "harness"} & top_level
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["command", "names"])
+def test_the_action_takes_a_command_with_quotes_on_several_lines(project, name):
+    write_script(project)
+    (project.folder / "train.py").rename(project.folder / "it's $HOME.py")
+    command = COMMAND.replace("train.py", '"it\'s $HOME.py" \\\n ') + "\n"
+    inputs = {name: command, "select": "empty-transcript", "phase": "valid", "loss": LOSS, "workers": "1"}
+    done = run_action(project, inputs, install=False)
+    assert done.returncode == 1, done.stderr
+    (annotation,) = [line for line in done.stdout.splitlines() if line.startswith("::")]
+    assert annotation.startswith("::error file=scoring.py,line=3,")
+    assert "crashed in validation::" in annotation
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)

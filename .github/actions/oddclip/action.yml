@@ -3,7 +3,22 @@ description: Run odd audio through real training steps, and fail where a clip cr
 
 inputs:
   names:
-    description: Toolkits or steps, separated by spaces, such as nemo or train.py:step.
+    description: Toolkits, steps or named commands, separated by spaces, such as nemo or train.py:step.
+    default: ""
+  command:
+    description: A training command with a placeholder for its data, such as python train.py --train {nemo}.
+    default: ""
+  row:
+    description: The template of a line of the command's {rows}.
+    default: ""
+  loss:
+    description: The pattern that finds the loss in the log of a command without torch.
+    default: ""
+  phase:
+    description: train, valid or all.
+    default: ""
+  ranks:
+    description: The number of copies to start, with torchrun's variables.
     default: ""
   with:
     description: What to test in place of the locked release, such as . for the checkout.
@@ -72,11 +87,16 @@ runs:
         path: ~/.cache/oddclip
         key: oddclip-${{ runner.os }}-${{ runner.arch }}-${{ steps.install.outputs.locks }}
 
-    # Inputs arrive as variables, never as script text, so none of them can run a command.
+    # Inputs arrive as variables, never as script text, so no shell runs what they hold.
     - name: Run the cases
       shell: bash
       env:
         NAMES: ${{ inputs.names }}
+        COMMAND: ${{ inputs.command }}
+        ROW: ${{ inputs.row }}
+        LOSS: ${{ inputs.loss }}
+        PHASE: ${{ inputs.phase }}
+        RANKS: ${{ inputs.ranks }}
         WITH: ${{ inputs.with }}
         PYTHON: ${{ inputs.python }}
         IMAGE: ${{ inputs.image }}
@@ -89,11 +109,14 @@ runs:
       run: |
         out="$RUNNER_TEMP/oddclip-results"
         read -rd '' -a names <<<"$NAMES" || true
+        [[ $NAMES == *"{"*"}"* ]] && names=("$NAMES") # a command, which is one name
+        [[ -n $COMMAND ]] && names+=("$COMMAND")
         exec "$RUNNER_TEMP/oddclip-venv/bin/oddclip" run "${names[@]}" -n "$WORKERS" --github \
           --results "$out/results.json" --html "$out/results.html" --junitxml "$out/junit.xml" \
           ${WITH:+--with "$WITH"} ${PYTHON:+--python "$PYTHON"} ${IMAGE:+--image "$IMAGE"} \
           ${RUNTIME:+--runtime "$RUNTIME"} ${DEVICE:+--device "$DEVICE"} ${KNOWN:+--known "$KNOWN"} \
-          ${SELECT:+-k "$SELECT"} ${SHARD:+--shard "$SHARD"}
+          ${SELECT:+-k "$SELECT"} ${SHARD:+--shard "$SHARD"} ${ROW:+"--row=$ROW"} ${LOSS:+"--loss=$LOSS"} \
+          ${PHASE:+--phase "$PHASE"} ${RANKS:+--ranks "$RANKS"}
 
     - if: ${{ !cancelled() }}
       uses: actions/upload-artifact@v6

@@ -23,7 +23,7 @@ from oddclip.progress import log
 from oddclip.reports.github import annotations, inert, inert_record
 from oddclip.reports.results_file import Run
 from oddclip.reports.summary import summarize
-from oddclip.runner.explanation import explain, printable, summary_of
+from oddclip.runner.explanation import explain, printable, probe_line, summary_of
 from oddclip.runner.result import Result
 from oddclip.runner.selection import CaseTest, split_id
 from oddclip.runner.settings import RUN_FLAGS, load_settings
@@ -90,6 +90,13 @@ def xfail_if_known(result: Result) -> None:
 def sendable(text: str) -> str:
     """Neither xdist nor a JUnit file takes the lone surrogates of a name that is not UTF-8."""
     return text.encode("utf-8", "backslashreplace").decode()
+
+
+def _conditions(result: Result) -> list[tuple[str, str]]:
+    """For JUnit: the phase and ranks unless they are the usual, and each probe."""
+    pairs = [("phase", result.phase)] if result.phase != "train" else []
+    pairs += [("ranks", str(result.ranks))] if result.ranks > 1 else []
+    return pairs + [("probe", sendable(probe_line(each))) for each in result.probes]
 
 
 class SuitePlugin:
@@ -203,6 +210,7 @@ class SuitePlugin:
             verdicts = [("verdict", each.result.verdict.value) for each in assessed]
             for key in ("grace", "record_change"):
                 verdicts += [(key, told) for each in assessed if (told := getattr(each.result, key))]
+            verdicts += [pair for each in assessed for pair in _conditions(each.result)]
             item.user_properties += verdicts
             report.user_properties += verdicts
             self._positions = self._positions or {each.nodeid: n for n, each in enumerate(item.session.items)}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.summary import Defect, group_failures, record_changes, tally
+from oddclip.reports.summary import Defect, group_failures, probe_tally, record_changes, setting_of, tally
 from oddclip.runner.explanation import explain, printable, summary_of
 from oddclip.runner.result import Result
 
@@ -48,10 +48,12 @@ def job_summary(results: Sequence[Result]) -> str:
     verdicts = [verdict for verdict in Verdict if any(result.verdict == verdict for result in results)]
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for result in results:
-        counts[result.step].update([result.verdict, "new"] if result.objection else [result.verdict])
+        row = counts[result.step + setting_of(result)]
+        row.update([result.verdict, "new"] if result.objection else [result.verdict])
     whole = render(
         "job_summary.html",
         tally=tally(results),
+        probes=probe_tally(results),
         heads=["step", *verdicts, "new"],
         rows=[[step, *(count[name] for name in [*verdicts, "new"])] for step, count in counts.items()],
         changes="\n".join(record_changes(results)),
@@ -71,7 +73,7 @@ def annotations(results: Sequence[Result]) -> list[str]:
     for defect in new[:MOST_ANNOTATIONS] + graced[:MOST_ANNOTATIONS]:
         example = defect.example
         fields = _place(example, workspace) | {
-            "title": f"{example.step}: {defect.which_cases} {example.verdict}"
+            "title": f"{example.step}: {defect.which_cases} {example.verdict}{setting_of(example)}"
         }
         properties = ",".join(f"{name}={_encoded(value, ':,')}" for name, value in fields.items())
         level = "warning" if defect.grace else "error"
@@ -81,7 +83,8 @@ def annotations(results: Sequence[Result]) -> list[str]:
 
 def _details(defect: Defect) -> tuple[str, str, str]:
     example, steps = defect.example, ", ".join(defect.steps[:3])
-    title = f"{steps}: {defect.which_cases} {example.verdict}: {summary_of(example)[:120]}"
+    verdict = example.verdict + setting_of(example)
+    title = f"{steps}: {defect.which_cases} {verdict}: {summary_of(example)[:120]}"
     label = "upgrade" if defect.grace else "known" if defect.known else "NEW"
     return label, title, f"{explain(example, rerun=True)}\n  cases    {', '.join(defect.cases[:40])}"
 

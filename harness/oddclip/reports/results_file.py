@@ -32,8 +32,16 @@ class _Error(TypedDict):
     frames: list[_Frame]
 
 
+class _Probe(TypedDict):
+    part: str
+    clip: str
+    reached: bool | None
+    why: str
+
+
 class _Errors(TypedDict, total=False):
     errors: list[_Error]
+    probes: list[_Probe]
 
 
 class _Tracebacks(TypedDict):

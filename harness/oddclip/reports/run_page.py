@@ -21,10 +21,10 @@ from oddclip.clips.staging import stage_clips
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
 from oddclip.reports.pages import MARKS, render
-from oddclip.reports.summary import group_failures, record_changes, tally
-from oddclip.runner.explanation import printable, summary_of
+from oddclip.reports.summary import group_failures, probe_tally, record_changes, setting_of, tally
+from oddclip.runner.explanation import printable, probe_line, summary_of
 from oddclip.runner.result import Result
-from oddclip.units import is_length
+from oddclip.units import counted, is_length
 
 LOG_CHARACTERS = 1200
 _INSTALL_FOLDER = re.compile(r".*/(?:site|dist)-packages/|.*/(?=fixtures/)")
@@ -77,6 +77,7 @@ def run_page(results: Sequence[Result], earlier: Mapping[str, Result]) -> str:
         script="run.js",
         data=data,
         tally=tally(results),
+        probes=probe_tally(results),
         record_changes="\n".join(record_changes(results)),
         changed=sum(bool(row["earlier"]) for row in rows) if earlier else None,
         verdicts=[verdict for verdict in Verdict if any(result.verdict == verdict for result in results)],
@@ -87,15 +88,18 @@ def _column_names(results: Sequence[Result]) -> list[str]:
     """A step, and what tells its runs apart where several were merged."""
 
     def conditions(result: Result) -> tuple[str, ...]:
-        where = result.device, result.runtime, result.release or "", f"ranks {result.ranks}"
+        where = counted(result.ranks, "rank"), result.device, result.runtime, result.release or ""
         return *where, result.phase, f"options {result.options}"
 
     seen: dict[str, list[tuple[str, ...]]] = defaultdict(list)
     for result in results:
         seen[result.test_id].append(conditions(result))
+    # A test that only one of the runs has, such as one for validation, belongs in that run's column.
+    has_other_ranks = {each.step for each in results if len({ranks for ranks, *_ in seen[each.test_id]}) > 1}
     names = []
     for result in results:
         varying = [len(set(each)) > 1 for each in zip(*seen[result.test_id], strict=True)]
+        varying[0] = result.step in has_other_ranks
         differences = [value for value, varies in zip(conditions(result), varying, strict=True) if varies]
         names.append(f"{result.step} ({', '.join(differences)})" if differences else result.step)
     return names
@@ -105,7 +109,12 @@ def _shown(result: Result, stacks: _Pool) -> dict[str, Any]:
     plain = ("verdict", "reason", "why", "cause", "way_out", "report", "known", "objection", "signature")
     versions = [f"{name} {version}" for name, version in result.versions.items()]
     return {key: getattr(result, key) for key in plain} | {
-        "toolkit": result.step.partition("/")[0] if ":" not in result.step else result.step,
+        "toolkit": result.step.partition("/")[0] if not re.search(r"[:{]", result.step) else result.step,
+        "setting": setting_of(result),
+        "probes": [probe_line(each) for each in result.probes],
+        "command": result.command,
+        "advice": result.advice,
+        "notes": result.notes,
         "grace": result.grace,
         "row": _row_name(result),
         "summary": summary_of(result)[:200],
@@ -115,9 +124,7 @@ def _shown(result: Result, stacks: _Pool) -> dict[str, Any]:
             [error["type"], printable(error["message"][:LOG_CHARACTERS]), stacks.place(_frames(error))]
             for error in result.errors
         ],
-        "surroundings": ", ".join(
-            [result.device_name or result.device, result.runtime, *versions, *result.notes]
-        ),
+        "surroundings": ", ".join([result.device_name or result.device, result.runtime, *versions]),
     }
 
 

@@ -61,10 +61,19 @@ def _key(result: Result) -> object:
     # Without a traceback, a signature is shared by unrelated defects. Toolkit and cause tell them apart.
     apart = None if result.error_type else (result.step.partition("/")[0], result.cause)
     objection = result.objection if result.objection != result.reason else None
-    return result.known, result.verdict, what, apart, objection, result.report, result.grace, _setting(result)
+    return (
+        result.known,
+        result.verdict,
+        what,
+        apart,
+        objection,
+        result.report,
+        result.grace,
+        setting_of(result),
+    )
 
 
-def _setting(result: Result) -> str:
+def setting_of(result: Result) -> str:
     """To follow a verdict, where it is not of training in one process."""
     phase = " in validation" if result.phase == "valid" else ""
     return phase + (f" on {result.ranks} ranks" if result.ranks > 1 else "")
@@ -82,6 +91,14 @@ def tally(results: Sequence[Result]) -> str:
         f"; {counted(known, 'known failure')},{upgrade} {failing} new" if known or graced or failing else ""
     )
     return f"{counted(len(results), 'result')}: {verdicts}{ending}" if results else "no case ran"
+
+
+def probe_tally(results: Sequence[Result]) -> str:
+    """What the probes showed, on one line; nothing if there were none."""
+    counts = Counter(probe["reached"] for result in results for probe in result.probes)
+    words = {True: "reached the model", False: "had no effect", None: "could not be probed"}
+    parts = ", ".join(f"{counts[key]} {text}" for key, text in words.items() if counts[key])
+    return f"Probes of the odd parts of clips: {parts}." if parts else ""
 
 
 def summarize(results: Sequence[Result], *, verbose: bool = False) -> list[str]:
@@ -112,7 +129,9 @@ def record_changes(results: Sequence[Result]) -> list[str]:
     """Every case that --record newly accepted, or that was removed as fixed."""
     groups: dict[tuple[str, ...], list[Result]] = defaultdict(list)
     for result in results:
-        verdict = result.verdict + _setting(result) + (f", was {result.recorded}" if result.recorded else "")
+        verdict = (
+            result.verdict + setting_of(result) + (f", was {result.recorded}" if result.recorded else "")
+        )
         if result.record_change == "accepted":
             groups["ACCEPTED", result.step, verdict, result.signature or ""].append(result)
         elif result.record_change == "pruned":
@@ -131,7 +150,7 @@ def record_changes(results: Sequence[Result]) -> list[str]:
 
 def _heading(defect: Defect) -> str:
     label = "KNOWN" if defect.known else "ERROR" if defect.example.verdict == Verdict.ERROR else "FAILED"
-    verdict = defect.example.verdict + _setting(defect.example)
+    verdict = defect.example.verdict + setting_of(defect.example)
     label = "UPGRADE" if defect.grace else label
     return f"{label} {listed(defect.steps, 3)}  {defect.which_cases}  {verdict}"
 
@@ -164,7 +183,7 @@ def _rates(results: Sequence[Result]) -> list[str]:
     """Failures that come and go with the seed."""
     repeats: dict[tuple[str, str | None, str | None, str], list[Result]] = defaultdict(list)
     for result in results:
-        repeats[result.step, result.case, result.release, _setting(result)].append(result)
+        repeats[result.step, result.case, result.release, setting_of(result)].append(result)
     lines = []
     for (step, case, _, setting), each in repeats.items():
         seeds = [str(result.seed) for result in each if result.verdict.is_defect]

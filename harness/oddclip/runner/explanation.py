@@ -90,7 +90,7 @@ def _rows(result: Result, traceback: bool) -> list[tuple[str, str]]:
         ("why", _wrapped(result.reason) if result.command else result.reason),
         ("advice", result.advice or ""),
         ("numbers", _numbers(result)),
-        ("probes", "\n".join(map(_probe_line, result.probes))),
+        ("probes", "\n".join(map(probe_line, result.probes))),
         ("cause", _wrapped(result.cause)),
         ("way out", _wrapped(result.way_out)),
         ("report", result.report or ""),
@@ -106,7 +106,7 @@ def _rows(result: Result, traceback: bool) -> list[tuple[str, str]]:
     return [(label, text) for label, text in rows if text]
 
 
-def _probe_line(probe: Mapping[str, Any]) -> str:
+def probe_line(probe: Mapping[str, Any]) -> str:
     outcome = {True: "reached the model", False: "had no effect", None: f"not probed: {probe['why']}"}
     return f"{probe['clip']}, {probe['part'].replace('_', ' ')}: {outcome[probe['reached']]}"
 

@@ -18,11 +18,14 @@ function make(tag, attributes, ...children) {
 
 const badge = (verdict) => make("span", { class: `badge ${verdict}` }, data.marks[verdict]);
 const link = (url) => (/^https?:\/\//.test(url) ? make("a", { href: url, rel: "noreferrer" }, url) : url);
+const lines = (texts) => texts.length > 0 && texts.map((text) => make("div", {}, text));
+// A command can be any length. Its end tells merged runs apart.
+const shortened = (name) => (name.length > 56 ? `${name.slice(0, 32)}…${name.slice(-20)}` : name);
 const row = (...cells) => make("tr", {}, cells.map((each) => make("td", {}, each)));
 
 function cell(result) {
   const state = [result.objection && "new", result.earlier && "changed"].filter(Boolean);
-  const label = `${result.column}, ${result.row}: ${[result.verdict, ...state].join(", ")}`;
+  const label = `${result.column}, ${result.row}: ${[result.verdict + result.setting, ...state].join(", ")}`;
   const classes = ["badge", result.verdict, ...state, ...(shown(result) ? [] : ["dimmed"])].join(" ");
   const attributes = { class: classes, title: label, "aria-label": label, onclick: () => inspect(result) };
   return make("button", attributes, data.marks[result.verdict]);
@@ -52,6 +55,10 @@ function facts(result, ...more) {
     ["changed", result.earlier && `it was ${result.earlier}`],
     ["message", result.summary !== result.reason && make("code", {}, result.summary)],
     ["why", result.reason],
+    ["advice", result.advice],
+    ["probes", lines(result.probes)],
+    ["command", result.command && make("pre", {}, result.command)],
+    ["notes", lines(result.notes)],
     ["cause", result.cause],
     ["way out", result.way_out],
     ["report", result.report && link(result.report)],
@@ -72,14 +79,14 @@ function inspect(result) {
   const dialog = byId("detail");
   dialog.replaceChildren(
     make("form", { method: "dialog" }, make("button", { class: "plain" }, "Close")),
-    make("h2", {}, badge(result.verdict), ` ${result.verdict}${result.grace ? " (upgrade)" : result.known ? " (known)" : ""}: ${result.column}`),
+    make("h2", {}, badge(result.verdict), ` ${result.verdict}${result.setting}${result.grace ? " (upgrade)" : result.known ? " (known)" : ""}: ${result.column}`),
     facts(result));
   dialog.showModal();
 }
 
 function shown(result) {
   const [words, toolkit, verdict] = ["search", "toolkit", "verdict"].map((id) => byId(id).value);
-  result.words ??= `${result.column} ${result.row} ${result.summary} ${result.cause}`.toLowerCase();
+  result.words ??= `${result.column} ${result.row}${result.setting} ${result.summary} ${result.cause}`.toLowerCase();
   const kinds = { "": true, failing: result.group !== null, new: result.objection, changed: result.earlier };
   return (verdict in kinds ? kinds[verdict] : result.verdict === verdict) && (!toolkit || result.toolkit === toolkit) &&
     words.toLowerCase().split(/\s+/).every((word) => result.words.includes(word));
@@ -93,7 +100,8 @@ function matrix(visible) {
     const result = cells.get(`${column}\n${name}`);
     return make("td", edge(at), result && cell(result));
   }));
-  const heads = columns.map(([column], at) => make("th", { scope: "col", ...edge(at) }, make("span", {}, column)));
+  const heads = columns.map(([column], at) =>
+    make("th", { scope: "col", title: column, ...edge(at) }, make("span", {}, shortened(column))));
   return visible.length ? [make("table", { class: "matrix" },
     make("thead", {}, make("tr", {}, make("th", {}), heads)),
     make("tbody", {}, distinct(visible.map((result) => result.row)).map(line)))] : [];
@@ -104,7 +112,7 @@ function group(members) {
   const steps = distinct(members.map((result) => result.column));
   const details = make("details", {}, make("summary", {}, badge(example.verdict),
     make("b", {}, ` ${example.grace ? "upgrade" : example.known ? "known" : "NEW"} `), example.summary, " ",
-    make("span", { class: "faint" }, `${members.length} × in ${steps.join(", ")}`)));
+    make("span", { class: "faint" }, `${members.length} × in ${steps.join(", ")}${example.setting && ","}${example.setting}`)));
   details.addEventListener("toggle", () => details.append(facts(example,
     ["signature", example.signature && make("code", {}, example.signature)],
     ["cases", distinct(members.map((result) => result.row)).join(", ")])), { once: true });
@@ -131,6 +139,6 @@ function draw() {
   byId("count").textContent = `${visible.length} of ${results.length} results`;
 }
 
-byId("toolkit").append(...distinct(results.map((result) => result.toolkit)).map((name) => make("option", {}, name)));
+byId("toolkit").append(...distinct(results.map((result) => result.toolkit)).map((name) => make("option", { value: name }, shortened(name))));
 for (const id of ["search", "toolkit", "verdict"]) byId(id).oninput = draw;
 draw();
