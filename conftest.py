@@ -39,5 +39,5 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 def _is_quick(item: pytest.Item) -> bool:
     marks = {mark.name for mark in item.iter_markers()}
-    needs_torch = "torch_python" in getattr(item, "fixturenames", ())
+    needs_torch = {"torch_python", "gpu_of_toolkit"} & set(getattr(item, "fixturenames", ()))
     return not needs_torch and not marks & NOT_QUICK_MARKS and item.path.name not in NOT_QUICK_FILES

@@ -20,6 +20,7 @@ enum {
     SUCCESS = 0,
     INVALID_ARGUMENT = 2,
     NOT_SUPPORTED = 3,
+    NO_PERMISSION = 4,
     NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9,
@@ -158,10 +159,19 @@ int nvmlDeviceGetMigDeviceHandleByIndex(handle device, unsigned index, handle *i
     return SUCCESS;
 }
 
+// Out of memory, torch asks who else is on the GPU, and asserts on the refusal that a MIG instance gets.
+int nvmlDeviceGetHandleByPciBusId_v2(const char *bus, handle *device) {
+    return nvmlDeviceGetHandleByIndex_v2(0, device);
+}
+int nvmlDeviceGetComputeRunningProcesses(handle device, unsigned *count) {
+    *count = 0;
+    return setting("SIMULATED_MIG", gpu_of(device), 0) ? NO_PERMISSION : SUCCESS;
+}
+int nvmlDeviceGetComputeRunningProcesses_v3(handle device, unsigned *count) {
+    return nvmlDeviceGetComputeRunningProcesses(device, count);
+}
+
 // torch looks these up as soon as it opens the library, and copes with the answer.
-int nvmlDeviceGetComputeRunningProcesses() { return NOT_SUPPORTED; }
-int nvmlDeviceGetComputeRunningProcesses_v3() { return NOT_SUPPORTED; }
 int nvmlDeviceGetGpuFabricInfoV() { return NOT_SUPPORTED; }
-int nvmlDeviceGetHandleByPciBusId_v2() { return NOT_SUPPORTED; }
 int nvmlDeviceGetNvLinkRemoteDeviceType() { return NOT_SUPPORTED; }
 int nvmlDeviceGetNvLinkRemotePciInfo_v2() { return NOT_SUPPORTED; }
