@@ -167,3 +167,28 @@ def test_a_damaged_file_is_not_probed_and_its_decoder_stays_quiet(run, capfd):
     result = run("nothing", "3s,format=mp3,damage=truncated 3s")
     assert outcomes(result)["audio"] is None
     assert not capfd.readouterr().err
+
+
+def test_a_rate_that_the_step_is_told_of_is_not_misread(project):
+    project.step(STEP)
+    options = {"do": "ignore the rate", "sample_rate": 22050}
+    with oddclip.Session(folder=project.folder, options=options) as session:
+        own, other = (session.run("train.py:step", f"3s,rate={rate}") for rate in (22050, 8000))
+    assert (own.verdict, outcomes(own)["rate"], other.verdict) == ("trained", None, "misread")
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("Character '今' not found in the vocabulary. Discarding it.", "filtered"),
+        ("Character cache is stale. Discarding old entries.", "dropped"),
+    ],
+)
+def test_a_log_may_tell_of_lost_letters(project, line, verdict):
+    project.step(
+        STEP.replace(
+            "        wave = read(", f"        clip.text.isascii() or print({line!r})\n        wave = read("
+        )
+    )
+    with oddclip.Session(folder=project.folder, options={"do": "nothing"}) as session:
+        assert session.run("train.py:step", "2s,text=今天", "2s").verdict == verdict

@@ -119,7 +119,9 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
         return 2 if (in_part and _cuts(reading)) or _blames(reading) or _SWALLOWED.search(message) else 0
     if in_part:
         about_clips = reading.has_subject or reading.has(_PARTS)
-        if (about_clips and _cuts(reading)) or any(map(_PARTS.search, leaving)):
+        # A bare "discarding it" takes its object from the rest of the line.
+        of_letters = reading.has(vocabulary.ODDITIES["letters"]) and any(map(_is_bare, leaving))
+        if (about_clips and _cuts(reading)) or of_letters or any(map(_PARTS.search, leaving)):
             return int(_counts_a_loss(message) is not False and not _NO_CLIPS.search(message))
         if left_out is not None:  # These clips trained, so whatever was left out whole was another.
             return 0
@@ -152,6 +154,10 @@ def _clauses_that_leave(prose: str) -> list[str]:
         if not (_OTHER_THINGS.search(about) or vocabulary.SETUP.search(about)):
             clauses.append(clause)
     return clauses
+
+
+def _is_bare(clause: str) -> bool:
+    return not re.search(r"\w", _FILLERS.sub(" ", vocabulary.LEAVING.sub(" ", clause)))
 
 
 def _leaves_by_name(message: str, ids: Collection[str]) -> bool:

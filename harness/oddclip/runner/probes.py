@@ -4,6 +4,7 @@ A run is deterministic, so a change that leaves the loss and the gradients the s
 effect. That is an alarm only if the same change moves the healthy control, and it holds under a second seed.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -15,6 +16,7 @@ from oddclip.judge.batch import Evidence
 from oddclip.judge.verdict import Judgement, Verdict
 from oddclip.runner.orders import Order
 from oddclip.runner.settings import MOST_SEED
+from oddclip.toolkits.toolkit import Command
 
 # A loss with few digits could hide a true change, unless the control's is this many times its last digit.
 _LEAST_RESPONSE = 1000
@@ -122,6 +124,8 @@ class Prober:
         part = alteration.part
         if not self._responds(_stand_in(part)):
             return _unmoved(part)
+        if part == Part.RATE and _is_told_the_rate(trial, alteration.position):
+            return "the step is told of this rate, so it may be the step's own"
         if part == Part.AUDIO and altered.evidence.training.inputs != trial.evidence.training.inputs:
             return "it entered the model and had no effect there, as under the model's own mask"
         again = self._run(replace(trial.order, seed=(trial.order.seed + 1) % (MOST_SEED + 1)))
@@ -152,6 +156,14 @@ class Prober:
             except Unalterable:
                 self._responses[part] = False
         return self._responses[part]
+
+
+def _is_told_the_rate(trial: Trial, position: int) -> bool:
+    """By an option or a word of its command, which leaves the control as the one that is misread."""
+    order = trial.order
+    words = [*order.options.values(), *(order.code.words if isinstance(order.code, Command) else ())]
+    rate = trial.evidence.clues.clips[position].sample_rate
+    return any(re.fullmatch(rf"(?:.*=)?{rate}(?:\.0)?", str(word)) for word in words)
 
 
 def _stand_in(part: Part) -> Part:
