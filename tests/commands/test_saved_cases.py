@@ -122,3 +122,16 @@ def test_pytest_takes_a_command_by_flag_by_decorator_and_by_fixture_from_any_fol
     done = project.pytest(*flags, "-k", "empty-transcript", "-v")
     assert f"{COMMAND}::empty-transcript PASSED" in done.stdout
     assert f"{COMMAND}::empty-transcript[valid] FAILED" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_baseline_holds_a_command_with_odd_quotes_and_its_rerun_line_pastes(project):
+    (project.folder / "train.py").rename(project.folder / "it's $HOME.py")
+    command = COMMAND.replace("train.py", '"it\'s $HOME.py"')
+    run = (command, *FLAGS, "--phase", "all", "--known", "known.toml", "-k", "empty-transcript")
+    assert project.call("run", *run, "--record").returncode == 0
+    assert "{nemo}" not in (project.folder / "known.toml").read_text()
+    done = project.call("run", *run, "--json")
+    (known,) = [each for each in json.loads(done.stdout)["results"] if each["known"]]
+    again = json.loads(call_printed(project, known["rerun"], "--json").stdout)
+    assert (done.returncode, again["signature"], again["phase"]) == (0, known["signature"], "valid")

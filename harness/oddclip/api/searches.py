@@ -166,6 +166,6 @@ class Searches(BaseSession):
         job = Job(step, case.clips, case.options, next(iter(case.releases), None), case.seed)
         # A release in which the case is fixed may be the first to run.
         recorded = [each.signature for each in self.known.of(step) if case.id in each.cases]
-        is_silent = any(map(is_from_a_probe, [*recorded, case.report and case.report.signature]))
+        is_silent = any(map(is_from_a_probe, [*recorded, case.report.signature if case.report else None]))
         probes = False if self.settings.no_probes else True if self.settings.probes or is_silent else None
         return replace(job, phase=case.phase, ranks=case.ranks, probes=probes), case.id

@@ -38,6 +38,7 @@ from oddclip.runner.result import Result
 from oddclip.runner.settings import Settings, flags_to_repeat, option_flags
 from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Method, WorkerManager
 from oddclip.toolkits.catalogue import release_named
+from oddclip.toolkits.commands import project_of
 from oddclip.toolkits.toolkit import Command, Release, Step
 from oddclip.units import counted
 
@@ -48,6 +49,7 @@ LOG_CHARACTERS = 6000
 MESSAGE_CHARACTERS = 4000
 # The staging folder is gone by the time anyone reads a result, and would make equal results differ.
 _STAGING = re.compile(r"(?<![\w./-])/[^\s'\"]*?oddclip-run-\w+/(?:\d+/(?:clips/|project/)?)?")
+_MIRRORED = re.compile(r".*/oddclip-run-\w+/\d+/project/(.+)")
 
 
 @dataclass(frozen=True)
@@ -167,7 +169,7 @@ class Runner:
             return replace(result, reason=str(error), reason_code=code.value)
         if found and found[-1].reached is False:
             judgement = unreached(trial.evidence, found[-1].part, found[-1].clip)
-        result = with_findings(result, trial.evidence, judgement)
+        result = with_findings(result, step, trial.evidence, judgement)
         result = replace(result, probes=[vars(each) | {"part": each.part.value} for each in found])
         if settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
             return replace(result, objection="--strict: the message does not name the clip")
@@ -363,7 +365,7 @@ class Runner:
             command, data = self._kept[key] = self._kept.get(key) or keep_data(control.order, step)
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
-        return with_findings(result, evidence, judgement)
+        return with_findings(result, step, evidence, judgement)
 
 
 def _skipped(result: Result, code: Reason, reason: str) -> Result:
@@ -395,7 +397,7 @@ def _unwatched(control: Evidence) -> list[str]:
     ]
 
 
-def with_findings(result: Result, evidence: Evidence, judgement: Judgement) -> Result:
+def with_findings(result: Result, step: Step, evidence: Evidence, judgement: Judgement) -> Result:
     outcome, process, training = evidence.outcome, evidence.process, evidence.training
     staging = f"{os.path.dirname(evidence.clip_paths[0])}/" if evidence.clip_paths else "\0"
 
@@ -437,7 +439,7 @@ def with_findings(result: Result, evidence: Evidence, judgement: Judgement) -> R
         peak_gpu_memory=max((each.peak_gpu_memory or 0 for each in outcome.processes), default=0) or None,
         error_type=judgement.error.type if judgement.error else None,
         raised=where_raised(deciding) if deciding else None,
-        errors=[_stored(error, tidy(error.message[:MESSAGE_CHARACTERS])) for error in chain],
+        errors=[_stored(error, tidy(error.message[:MESSAGE_CHARACTERS]), step) for error in chain],
         log=tidy(log[-(LOG_CHARACTERS // 4 if judgement.verdict == Verdict.TRAINED else LOG_CHARACTERS) :]),
         notes=notes,
     )
@@ -451,10 +453,19 @@ def _plain(number: float | None) -> float | str | None:
     return number if number is None or math.isfinite(number) else str(number)
 
 
-def _stored(error: Error, message: str) -> dict[str, Any]:
+def _stored(error: Error, message: str, step: Step) -> dict[str, Any]:
+    def lasting(file: str) -> str:
+        """A command may have run in a mirror of its project, which is gone."""
+        mirrored = _MIRRORED.fullmatch(file)
+        return (
+            str(project_of(step.command.folder.resolve()) / mirrored[1])
+            if mirrored and step.command
+            else file
+        )
+
     frames = [
         {
-            "file": frame.file,
+            "file": lasting(frame.file),
             "line": frame.line,
             "function": frame.function,
             "source": frame.source,

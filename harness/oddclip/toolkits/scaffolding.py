@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -71,7 +71,7 @@ class _ProjectFile:
         reduce(lambda table, key: table.setdefault(key, {}), keys[:-1], expected)[keys[-1]] = value
         header, values = (keys, value) if isinstance(value, dict) else (keys[:-1], {keys[-1]: value})
         block = f"[{'.'.join(header)}]\n{tomlkit.dumps(values)}"
-        attempts = (
+        attempts: tuple[Callable[[], str], ...] = (
             lambda: _with_value(self._text, keys, value),
             lambda: _with_value(self._text, keys, value, inline=True),
             lambda: f"{self._text.rstrip()}\n\n{block}",
