@@ -33,7 +33,7 @@ for line in sys.stdin:
 @pytest.fixture(scope="module")
 def ask(gpu):
     """Runs code in a new process, and returns its `answer`, or the first line of its error."""
-    variables = os.environ | gpu.variables | {"OMP_NUM_THREADS": "1"}
+    variables = os.environ | gpu.variables | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([gpu.python, "-c", SERVER], env=variables, **pipes) as server:
 
@@ -196,6 +196,24 @@ def test_a_gpu_in_exclusive_mode_takes_one_process(ask):
     first, second = ask(code, mode=3)
     assert first == "None"
     assert "busy or unavailable" in second
+
+
+def test_ranks_share_their_gradients(ask, tmp_path):
+    code = f"""
+        rank = int(not os.fork())
+        torch.cuda.set_device(rank)
+        torch.distributed.init_process_group("nccl", "file://{tmp_path}/store", rank=rank, world_size=2)
+        layer = torch.nn.Linear(1, 1).cuda()
+        model = torch.nn.parallel.DistributedDataParallel(layer, device_ids=[rank])
+        for _ in range(2):
+            model.zero_grad()
+            model(torch.full([1], 1.0 + rank, device="cuda")).backward()
+        torch.distributed.barrier()
+        if rank:
+            os._exit(0)
+        answer = layer.weight.grad.item()
+    """
+    assert ask(code, gpus=2) == 1.5
 
 
 def test_a_python_that_a_command_starts_has_the_gpu_and_its_sitecustomize(gpu, project):

@@ -1,7 +1,7 @@
 """A simulated GPU, on which the CUDA build of torch 2 runs without a driver.
 
 It shows what CUDA's rules do to a program: forks, devices, autocast, the allocator, sticky errors.
-It shows nothing about real kernels, cuDNN, NCCL, speed, or the memory that a kernel needs for itself.
+It shows nothing about real kernels, cuDNN, NCCL (gloo stands in), speed, or the memory that kernels need.
 
 Environment variables describe the machine:
 

@@ -234,6 +234,16 @@ def _recurrent(layer):
     return run
 
 
+def _over_gloo(init_process_group):
+    """NCCL needs kernels of its own. Gloo gets the overlays, as any operator does."""
+
+    @functools.wraps(init_process_group)
+    def run(backend=None, *args, device_id=None, **kwargs):
+        return init_process_group("gloo", *args, **kwargs)
+
+    return run
+
+
 def _with_kernels(function):
     @functools.wraps(function)
     def run(*args, **kwargs):
@@ -247,6 +257,8 @@ def install():
     """For the rest of this process, in every thread."""
     for name in ("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell"):
         setattr(torch._VF, name, _recurrent(getattr(torch._VF, name)))
+    for module in (torch.distributed, torch.distributed.distributed_c10d):
+        module.init_process_group = _over_gloo(module.init_process_group)
     # cuDNN and fused attention have no CPU kernels, so they stay off whatever a trainer asks for.
     for switch in ("cudnn_enabled", "sdp_use_flash", "sdp_use_mem_efficient", "sdp_use_cudnn"):
         getattr(torch._C, f"_set_{switch}")(False)

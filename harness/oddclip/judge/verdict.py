@@ -93,6 +93,7 @@ class Reason(StrEnum):
     UNAVAILABLE = "unavailable", Verdict.SKIPPED
     NO_SUCH_PHASE = "no_such_phase", Verdict.SKIPPED
     NOT_DISTRIBUTED = "not_distributed", Verdict.SKIPPED
+    DECLARED_LACK = "declared_lack", Verdict.SKIPPED
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,8 @@ class Runner:
             plan = plan_for(step, locked, healthy, settings)
             control, prober = self._control(job, plan, healthy)
             result = self._with_surroundings(result, step, plan, control)
+            if lack := _declared_lack(step, control.trial):
+                return _skipped(result, Reason.DECLARED_LACK, lack)
             if not control.trained:
                 return self._control_failed(result, step, control.trial, healthy)
             if settings.gpu_memory and control.trial.evidence.process.training is None:
@@ -250,7 +252,7 @@ class Runner:
         found = first.trial.judgement
         # After CUDA was started in the parent, a child finds no GPU, or takes the CPU.
         is_final = found.verdict == Verdict.ERROR and found.code not in (Reason.GPU_FAULT, Reason.GPU_UNUSED)
-        if self.settings.isolation == "process" or is_final:
+        if self.settings.isolation == "process" or is_final or _declared_lack(step, first.trial):
             return first
         if not first.trained:
             # A command's first fork has imported nothing, so that is not what makes it slow.
@@ -370,6 +372,16 @@ class Runner:
 
 def _skipped(result: Result, code: Reason, reason: str) -> Result:
     return replace(result, verdict=Verdict.SKIPPED, reason=reason, reason_code=code.value)
+
+
+def _declared_lack(step: Step, control: Trial) -> str | None:
+    """Only a control that fails as declared is excused, so a toolkit that has been fixed is run."""
+    found = control.judgement
+    for lack in step.lacks if found.verdict.is_defect else ():
+        has_options = lack.options.items() <= control.order.options.items()
+        if has_options and re.search(lack.pattern, found.message or found.reason):
+            return f"{step.id} cannot train with {' '.join(option_flags(lack.options))}: {lack.reason}"
+    return None
 
 
 def _who_started_cuda(control: Evidence) -> str:

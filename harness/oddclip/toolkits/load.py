@@ -15,6 +15,7 @@ from oddclip.toolkits.toolkit import (
     Command,
     Function,
     Install,
+    Lack,
     Override,
     Release,
     Step,
@@ -137,6 +138,16 @@ def _override(table: Table) -> Override:
     return Override(pattern, verdict, table.require("reason", str))
 
 
+def _lack(table: Table, step: Table) -> Lack:
+    table.allow("options", "pattern", "reason")
+    options = table.scalars("options")
+    if not options:
+        table.fail("options", 'is missing; name those that fail, as in { precision = "fp16" }')
+    if "options" in step.values:
+        table.table("options").allow(*step.scalars("options"), *step.strings("trusted_options"))
+    return Lack(options, _check_pattern(table, "pattern"), table.require("reason", str))
+
+
 def _install(table: Table) -> Install:
     table.allow("variable", "what", "instructions")
     return Install(*(table.require(key, str) for key in ("variable", "what", "instructions")))
@@ -154,7 +165,7 @@ def _step(toolkit: Toolkit, name: str, table: Table) -> Step:
     table.allow(
         "run", "description", "recipe", "releases", "options", "trusted_options", "ignores", "alphabet",
         "control", "smallest_batch", "data_path_only", "timeout", "reports_only", "phases", "command", "row",
-        "loss", "updates", "distributed",
+        "loss", "updates", "distributed", "lacks",
     )  # fmt: skip
     releases = {release.name: release for release in toolkit.releases}
     for key, kind in (("smallest_batch", int), ("timeout", float), ("updates", int)):
@@ -172,6 +183,7 @@ def _step(toolkit: Toolkit, name: str, table: Table) -> Step:
         command=command,
         phases=table.strings("phases", PHASES) or (("train",) if toolkit.bundled else None),
         distributed=table.get("distributed", bool, True),
+        lacks=tuple(_lack(each, table) for each in table.tables("lacks")),
         description=table.get("description", str, ""),
         recipe=table.optional("recipe", str),
         releases=tuple(releases[each] for each in table.strings("releases", releases))

@@ -55,6 +55,15 @@ class Override:
 
 
 @dataclass(frozen=True)
+class Lack:
+    """What a step cannot do: with `options`, its healthy control fails with a message that has `pattern`."""
+
+    options: Mapping[str, Scalar] = field(hash=False)
+    pattern: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Install:
     """A toolkit that no registry has: the user names their own build of it in `variable`."""
 
@@ -104,3 +113,4 @@ class Step:
     command: Command | None = None
     phases: tuple[str, ...] | None = None  # None: undeclared, so a run finds out
     distributed: bool = True  # False: it trains in one process, so copies of it would show nothing
+    lacks: tuple[Lack, ...] = ()
