@@ -80,11 +80,11 @@ class Registry:
         self._server.server_close()
 
     def add_wheel(self, name, version, *requires, code="") -> Path:
-        path = self.folder / "simple" / name / f"{name}-{version}-py2.py3-none-any.whl"
+        path = self.folder / "simple" / name / f"{name.replace('-', '_')}-{version}-py2.py3-none-any.whl"
         path.parent.mkdir(parents=True, exist_ok=True)
         metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", "Provides-Extra: asr"]
         metadata += [f"Requires-Dist: {requirement}" for requirement in requires]
-        information = f"{name}-{version}.dist-info"
+        information = f"{name.replace('-', '_')}-{version}.dist-info"
         files = {
             f"{name}/__init__.py": f"__version__ = {version!r}\n{code}",
             f"{information}/METADATA": "\n".join(metadata) + "\n",

@@ -24,6 +24,14 @@ class BuildError(HarnessError):
     """An environment or an image could not be installed."""
 
 
+class GpuFaultError(HarnessError):
+    """A GPU is busy, lost or faulty."""
+
+
+class UnfitGpuError(HarnessError):
+    """The driver or the GPU cannot run the build of torch that the step has."""
+
+
 class UnavailableError(OddclipError):
     """A step cannot run here for want of something that the user provides. Its cases are skipped."""
 

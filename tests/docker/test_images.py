@@ -9,7 +9,9 @@ import registries
 from oddclip.environments.lock import Lock
 from oddclip.errors import HarnessError
 from oddclip.runtimes.docker import runtime as docker_runtime
+from oddclip.runtimes.docker.container import Container
 from oddclip.runtimes.docker.images import PYTHON, build_image
+from oddclip.runtimes.docker.request import Request, worker_request
 from oddclip.runtimes.docker.runtime import open_docker
 from oddclip.runtimes.runtime import Launch, Target
 from oddclip.toolkits.toolkit import Release, Toolkit
@@ -146,6 +148,31 @@ def test_a_gpu_that_the_engine_lacks(engine, image, project):
     with pytest.raises(HarnessError, match=r"cannot give the container a GPU.*Container Toolkit"):
         runtime.start(Launch(project.temporary, project.folder, (project.folder,), gpu="0"))
     assert project.containers(engine) == []
+
+
+def test_ngcs_entrypoint_can_link_its_cuda_for_an_older_driver(engine, image, derive, project):
+    """On a read-only root it cannot: https://github.com/sylabs/singularity/issues/1178"""
+    own = derive(
+        image,
+        "RUN mkdir -p /opt/cuda-13/compat/lib.real && chmod 777 /opt/cuda-13/compat",
+        "RUN ln -s cuda-13 /opt/cuda",
+        "RUN echo for an older driver >/opt/cuda/compat/lib.real/libcuda",
+        "ENV _CUDA_COMPAT_PATH=/opt/cuda/compat",
+    )
+    software = open_docker(Target(Toolkit("kit", project.folder), None, image=own)).software
+    request = worker_request(engine, software, Launch(project.temporary, project.folder, (), gpu="GPU-0"))
+    script = "cd $_CUDA_COMPAT_PATH && ln -s lib.real lib && cat lib/libcuda"
+    volumes = engine.api.volumes()["Volumes"]
+    container = Container(
+        engine,
+        Request(
+            {**request.container, "entrypoint": ["sh"], "command": ["-c", script], "user": "1234"},
+            {**request.host, "device_requests": None},
+        ),
+    )
+    container.wait(60)
+    assert container.stop().output == "for an older driver\n"
+    assert engine.api.volumes()["Volumes"] == volumes
 
 
 def test_an_image_with_conda_packages_loads_its_own_cxx_library(engine, project):

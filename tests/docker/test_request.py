@@ -10,14 +10,14 @@ from pathlib import Path
 import pytest
 from docker.types import HostConfig
 
-from oddclip.errors import UsageError
+from oddclip.errors import HarnessError, UsageError
 from oddclip.runtimes.docker.engine import Engine
 from oddclip.runtimes.docker.request import MEMORY_HEADROOM, MOST_PROCESSES, Software, worker_request
 from oddclip.runtimes.runtime import Launch
 
 
-def sent(folder, security="", readable=(), **wishes):
-    engine = Engine(None, "28.0", 10 << 30, security)
+def sent(folder, security="", readable=(), podman=None, **wishes):
+    engine = Engine(None, podman or "28.0", 10 << 30, security, is_podman=bool(podman))
     request = worker_request(engine, Software("image", "python"), Launch(folder, folder, readable, **wishes))
     return request.container, HostConfig("1.41", **request.host)
 
@@ -28,6 +28,23 @@ def test_a_worker_asks_for_its_one_gpu_and_knows_it_as_the_first(tmp_path):
         (["GPU-5f2c"], [["gpu"]])
     ]
     assert container["environment"]["CUDA_VISIBLE_DEVICES"] == "0"
+
+
+def test_ranks_get_their_gpus_in_order(tmp_path):
+    container, host = sent(tmp_path, gpu="GPU-b,GPU-a")
+    assert host["DeviceRequests"][0]["DeviceIDs"] == ["GPU-b", "GPU-a"]
+    assert container["environment"]["CUDA_VISIBLE_DEVICES"] == "GPU-b,GPU-a"
+
+
+def test_podman_is_asked_in_the_form_of_cdi(tmp_path):
+    """It reads no other, and this one since 5.4.0.
+
+    https://github.com/containers/podman/blob/v5.8.2/pkg/api/handlers/compat/containers_create.go
+    """
+    (request,) = sent(tmp_path, podman="5.4.0", gpu="GPU-5f2c")[1]["DeviceRequests"]
+    assert (request["Driver"], request["DeviceIDs"]) == ("cdi", ["nvidia.com/gpu=GPU-5f2c"])
+    with pytest.raises(HarnessError, match=r"Podman 4\.9\.3 gives no GPU.*5\.4"):
+        sent(tmp_path, podman="4.9.3", gpu="GPU-5f2c")
 
 
 def test_a_worker_on_the_cpu_gets_no_gpu_even_in_nvidias_images(tmp_path):

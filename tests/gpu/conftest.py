@@ -1,4 +1,5 @@
 import functools
+import os
 
 import pytest
 
@@ -30,3 +31,21 @@ def gpu_of_toolkit(gpu_libraries, tmp_path_factory):
 def gpu(gpu_of_toolkit):
     """Torch on a simulated GPU: `project.call("try", step, "1s", *gpu.flags, env=gpu.machine(gpus=2))`."""
     return gpu_of_toolkit("transformers")
+
+
+@pytest.fixture
+def machine(gpu_libraries, monkeypatch):
+    """Gives every process from now on a simulated driver, without torch: `machine(gpus=2, cuda=12020)`."""
+
+    def install(visible=None, **settings):
+        for name in [name for name in os.environ if name.startswith("SIMULATED_")]:
+            monkeypatch.delenv(name)
+        for name in ("CUDA_VISIBLE_DEVICES", "UV_TORCH_BACKEND", "ODDCLIP_CUDA"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(gpu_libraries))
+        for name, value in settings.items():
+            monkeypatch.setenv(f"SIMULATED_{name.upper()}", str(value))
+        if visible is not None:
+            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+
+    return install

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from oddclip.clips.spec import parse_clips
+from oddclip.runtimes import local
 from user_project import eventually, is_alive
 
 DAEMON = """
@@ -123,3 +124,18 @@ def test_clips_that_cannot_be_written_are_an_error(project):
     assert done.returncode == 3
     assert "free some space" in done.stdout
     assert project.leftovers() == []
+
+
+def test_a_process_that_survives_sigkill_is_left_behind(project, monkeypatch, caplog):
+    """As one that is stuck in a GPU's driver does."""
+    monkeypatch.setattr(local, "KILL_SECONDS", 0.2)
+    step = project.on_short_clips(DAEMON + "os.kill(os.getppid(), 9); time.sleep(60)")
+    kill, spared = os.kill, set()
+    monkeypatch.setattr(os, "kill", lambda pid, _: spared.add(pid))
+    try:
+        assert project.result(step).verdict == "crashed"
+    finally:
+        monkeypatch.undo()
+        for pid in filter(is_alive, spared):
+            kill(pid, signal.SIGKILL)
+    assert "does not end on SIGKILL" in caplog.text

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from oddclip.api.base import BaseSession
 from oddclip.cases.case import Case
 from oddclip.clips.spec import format_clips
-from oddclip.errors import HarnessError, UsageError, suggest
+from oddclip.errors import HarnessError, UnavailableError, UsageError, suggest
 from oddclip.files.tables import Scalar
 from oddclip.progress import log, task
 from oddclip.runner.selection import applies
@@ -198,12 +198,18 @@ class Machine(BaseSession):
         """Builds the environments of `toolkits` or "all" where they are lacking; under Docker, the images.
 
         `release` is a name or "all". Without one, it is the session's or else each toolkit's default.
+        With the device `cuda`, it builds the locks that fit this machine's driver and GPUs.
         """
         releases = self._releases("build", toolkits, release or self.settings.release)
         built = []
         with task("building", len(releases), "releases") as building:
             for toolkit, each in releases:
-                built.append(ReleasePlace(toolkit.name, each.name, self._build(toolkit, each)))
+                try:
+                    built.append(ReleasePlace(toolkit.name, each.name, self._build(toolkit, each)))
+                except UnavailableError as error:
+                    if len(releases) == 1 or self.settings.device != "cuda":
+                        raise
+                    log.info("not built: %s", error)
                 building.advance()
         return Built(built)
 
@@ -216,7 +222,8 @@ class Machine(BaseSession):
             for toolkit, each in releases:
                 write_lock(toolkit, each)
                 locking.advance()
-        return Locked([ReleasePlace(toolkit.name, each.name, str(each.lock)) for toolkit, each in releases])
+        written = [(toolkit, one) for toolkit, each in releases for one in (each, *each.variants)]
+        return Locked([ReleasePlace(toolkit.name, each.name, str(each.lock)) for toolkit, each in written])
 
     def env_list(self, *names: str, release: str | None = None, images: bool = True) -> Inventory:
         """What is built, for all or for the named toolkits; with `images`, those too if an engine answers."""
@@ -268,7 +275,11 @@ class Machine(BaseSession):
         return NewToolkit(name, name, files, proposal.command, proposal.row, list(proposal.notes))
 
     def _build(self, toolkit: Toolkit, release: Release) -> str:
+        from oddclip.runner.placement import place
+
         requirements = self.settings.requirements
+        locked = replace(self.settings, python=None, image=None)
+        release = place(toolkit, release, locked).release or release
         if self.settings.runtime == "docker":
             from oddclip.runtimes.docker.runtime import open_docker
             from oddclip.runtimes.runtime import Target

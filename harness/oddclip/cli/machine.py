@@ -118,13 +118,14 @@ def _init_lines(new: NewToolkit) -> list[str]:
 def env_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", default="list", metavar="|".join(_ACTIONS))
     parser.add_argument("names", nargs="*", metavar="TOOLKIT", help="toolkits, or `all`")
-    add_shared_flags(parser, only=("runtime", "release", "with", "toolkits"))
+    add_shared_flags(parser, only=("runtime", "release", "with", "device", "toolkits"))
 
 
 def env_command(arguments: argparse.Namespace) -> int:
     """Build, list, lock and remove toolkits' environments and images.
 
       oddclip env build nemo                   before its first run; --release NAME or `all` for others
+      oddclip env build nemo --device cuda     the lock that fits this machine's driver and GPU
       oddclip env build all --runtime docker   an image for each toolkit
       oddclip env lock mytoolkit               pin today's versions of what toolkit.toml asks for
       oddclip env list                         what is in the cache, and the images if an engine answers
@@ -138,6 +139,8 @@ def env_command(arguments: argparse.Namespace) -> int:
         raise UsageError(f"`env` has no action {action!r}; {suggest(action, _ACTIONS)}")
     if arguments.requirements and action != "build":
         raise UsageError(f"--with is for `env build`; leave it out of `env {action}`")
+    if arguments.device and action != "build":
+        raise UsageError(f"--device is for `env build`; leave it out of `env {action}`")
     if arguments.runtime == "docker" and action == "lock":
         raise UsageError("a lock is made on this machine, and serves images too; leave out --runtime docker")
     session = _machine(arguments)

@@ -15,8 +15,9 @@ from packaging.utils import canonicalize_name
 
 from oddclip.environments import store
 from oddclip.environments.additions import as_requirement, parse_addition
+from oddclip.environments.cuda import CudaBuild, torch_backend
 from oddclip.environments.installer import Installer
-from oddclip.environments.lock import Lock, lock_of, pin_lines, render_lock, requirements_of
+from oddclip.environments.lock import OF_CUDA, Lock, constraints_of, lock_of, render_lock, requirements_of
 from oddclip.environments.overlay import Base, build_overlay
 from oddclip.environments.packages import (
     PRELOAD,
@@ -130,7 +131,7 @@ def content_key(release: Release, lock: Lock) -> str:
     """All that decides what gets installed, and nothing that only says from where."""
     return store.digest(
         platform.machine(),
-        os.environ.get("UV_TORCH_BACKEND", "") if "torch" in lock.pypi or not lock.conda else "",
+        torch_backend() if "torch" in lock.pypi or not lock.conda else "",
         conda_specs(release.python, release.conda),
         [release.pypi, release.pypi_no_deps, release.pypi_no_isolation],
         lock.conda,
@@ -139,12 +140,14 @@ def content_key(release: Release, lock: Lock) -> str:
 
 
 def environment_folder(toolkit: Toolkit, release: Release) -> Path:
-    return store.folder_for(f"{toolkit.name}-{release.name}", content_key(release, lock_of(toolkit, release)))
+    return store.folder_for(
+        f"{toolkit.name}-{release.label}", content_key(release, lock_of(toolkit, release))
+    )
 
 
 def build_environment(toolkit: Toolkit, release: Release) -> Path:
     folder = environment_folder(toolkit, release)
-    installer = Installer(f"{toolkit.name} {release.name}")
+    installer = Installer(f"{toolkit.name} {release.label}")
 
     def build() -> None:
         require_linux()
@@ -167,29 +170,57 @@ def build_environment(toolkit: Toolkit, release: Release) -> Path:
 
 
 def write_lock(toolkit: Toolkit, release: Release) -> Lock:
-    """Installs the newest versions that fit and writes down what came, so a lock has always installed."""
+    """Installs the newest versions that fit and writes down what came, so a lock has always installed.
+
+    Then it locks each variant, which keeps all of those versions that it can.
+    """
+    lock = _write_lock(toolkit, release, Lock())
+    for variant in release.variants:
+        write_variant_lock(toolkit, release, variant)
+    return lock
+
+
+def write_variant_lock(toolkit: Toolkit, release: Release, variant: Release) -> Lock:
+    lock = lock_of(toolkit, release)
+    own = set(requirements_of(toolkit, variant)) - set(requirements_of(toolkit, release))
+    freed = {canonicalize_name(wanted.name) for wanted in own}
+    kept = {name: pin for name, pin in lock.pypi.items() if name not in freed and not OF_CUDA.fullmatch(name)}
+    return _write_lock(toolkit, variant, Lock(lock.conda, kept))
+
+
+def _write_lock(toolkit: Toolkit, release: Release, kept: Lock) -> Lock:
     require_linux()
     asked: dict[str, Requirement] = {
         canonicalize_name(wanted.name): wanted for wanted in requirements_of(toolkit, release)
     }
-    installer = Installer(f"{toolkit.name} {release.name}")
+    installer = Installer(f"{toolkit.name} {release.label}")
     log.info(f"resolving {installer.subject}")
-    conda = install_conda(installer, conda_specs(release.python, release.conda), {}, None)
+    conda = install_conda(installer, conda_specs(release.python, release.conda), kept.conda, None)
     with store.scratch(installer.subject) as folder:
         pip = pip_for(str(folder / "bin/python"), release.python)
         _install_programs(installer, release, conda, folder)
         from_conda = installed_versions(installer, pip)
         # Without CUDA, torch would leave the libraries of its usual build unpinned.
-        _install_libraries(installer, release, {}, folder, {"UV_TORCH_BACKEND": ""})
+        _install_libraries(installer, release, kept.pypi, folder, {"UV_TORCH_BACKEND": ""})
         installed = installed_versions(installer, pip)
+        cuda = cuda_build_of(installer, pip.python) if "torch" in installed else None
     pypi = {
         name: version
         for name, version in installed.items()
         if (not asked[name].url if name in asked else from_conda.get(name) != version)
     }
-    lock = Lock(conda, pypi)
+    lock = Lock(conda, pypi, cuda)
     write_text(release.lock, render_lock(lock))
     return lock
+
+
+def cuda_build_of(installer: Installer, python: str) -> CudaBuild | None:
+    """None for a torch without CUDA, or one that does not say."""
+    # torch.cuda.get_arch_list() is this, but gives nothing on a machine without a GPU.
+    question = "import torch; print('\\n%s %s' % (torch.version.cuda, torch._C._cuda_getArchFlags()))"
+    answer = installer.execute([python, "-B", "-c", question], {})
+    words = answer.stdout.strip().rpartition("\n")[2].split()
+    return CudaBuild(words[0], tuple(words[1:])) if words[1:] and words[0] != "None" else None
 
 
 def installed_versions(installer: Installer, pip: Pip) -> dict[str, str]:
@@ -238,7 +269,7 @@ def _install_libraries(
     variables: Mapping[str, str] | None = None,
 ) -> None:
     constraints = folder / "constraints.txt"
-    constraints.write_text("\n".join(pin_lines(pins)) + "\n")
+    constraints.write_text(constraints_of(pins))
     # A package that is built here finds the environment's compilers and tools first.
     search_path = {"PATH": f"{folder / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
     pip = pip_for(str(folder / "bin/python"), release.python)

@@ -1,5 +1,6 @@
 """A lock: the name and version of all that a release resolved to, and never where it came from."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,11 +9,14 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from oddclip.environments.cuda import KERNEL, CudaBuild, torch_backend
 from oddclip.errors import UsageError
 from oddclip.files.tables import Table, read_table
 from oddclip.toolkits.toolkit import Release, Toolkit
 
 FORMAT = 1
+# What torch brings with it. Each build of torch asks for its own versions of these.
+OF_CUDA = re.compile(r"triton|nvidia-.*|cuda-.*")
 _NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 _VERSION = re.compile(r"\w[\w.+!-]*", re.ASCII)
 
@@ -23,14 +27,29 @@ class Lock:
 
     conda: Mapping[str, str] = field(default_factory=dict)
     pypi: Mapping[str, str] = field(default_factory=dict)
+    cuda: CudaBuild | None = None  # what its torch runs on
 
 
 def pin_lines(pins: Mapping[str, str]) -> list[str]:
     return [f"{name}=={version}" for name, version in sorted(pins.items())]
 
 
+def constraints_of(pins: Mapping[str, str]) -> str:
+    """The text of a constraints file. With torch from another index, CUDA's libraries are left to it."""
+    if torch_backend() not in ("", "cpu"):
+        pins = {name: version for name, version in pins.items() if not OF_CUDA.fullmatch(name)}
+    return "\n".join(pin_lines(pins)) + "\n"
+
+
 def render_lock(lock: Lock) -> str:
     lines = ["# Written by `oddclip env lock`.", f"format = {FORMAT}"]
+    if lock.cuda:
+        lines += [
+            "",
+            "[cuda]",
+            f'version = "{lock.cuda.version}"',
+            f"kernels = {json.dumps(lock.cuda.kernels)}",
+        ]
     for section, pins in (("conda", lock.conda), ("pypi", lock.pypi)):
         lines += ["", f"[{section}]", *(f'"{name}" = "{version}"' for name, version in sorted(pins.items()))]
     return "\n".join(lines) + "\n"
@@ -39,9 +58,10 @@ def render_lock(lock: Lock) -> str:
 def read_lock(path: Path) -> Lock:
     table = read_table(path)
     table.check_format(FORMAT)
-    table.allow("format", "conda", "pypi")
-    pypi = _pins(table.table("pypi"))
-    return Lock(_pins(table.table("conda")), {canonicalize_name(name): pypi[name] for name in pypi})
+    table.allow("format", "cuda", "conda", "pypi")
+    pypi = {str(canonicalize_name(name)): version for name, version in _pins(table.table("pypi")).items()}
+    cuda = _cuda(table.table("cuda")) if "cuda" in table.values else _cuda_of_pins(pypi)
+    return Lock(_pins(table.table("conda")), pypi, cuda)
 
 
 def lock_of(toolkit: Toolkit, release: Release) -> Lock:
@@ -81,6 +101,21 @@ def _pins(table: Table) -> dict[str, str]:
         if not (_NAME.fullmatch(name) and _VERSION.fullmatch(version)):
             table.fail(name, f"{version!r:.60} is not a package's plain version; run `oddclip env lock`")
     return pins
+
+
+def _cuda(table: Table) -> CudaBuild:
+    table.allow("version", "kernels")
+    build = CudaBuild(table.require("version", str), table.strings("kernels"))
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", build.version) or not all(map(KERNEL.fullmatch, build.kernels)):
+        table.fail("", 'is not like version = "12.8" and kernels = ["sm_80"]; run `oddclip env lock`')
+    return build
+
+
+def _cuda_of_pins(pypi: Mapping[str, str]) -> CudaBuild | None:
+    """A lock that has no [cuda] still tells which driver it needs."""
+    runtimes = (version for name, version in pypi.items() if name.startswith("nvidia-cuda-runtime"))
+    found = re.match(r"[0-9]+\.[0-9]+", next(runtimes, ""))
+    return CudaBuild(found[0]) if found else None
 
 
 def _meets(lock: Lock, wanted: Requirement) -> bool:

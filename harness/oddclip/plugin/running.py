@@ -24,10 +24,10 @@ from oddclip.reports.github import annotations, inert, inert_record
 from oddclip.reports.results_file import Run
 from oddclip.reports.summary import summarize
 from oddclip.runner.explanation import explain, printable, probe_line, summary_of
+from oddclip.runner.placement import driver_for
 from oddclip.runner.result import Result
 from oddclip.runner.selection import CaseTest, split_id
 from oddclip.runner.settings import RUN_FLAGS, load_settings
-from oddclip.runtimes.gpus import gpu_for
 
 NAME = "oddclip-suite"
 _EARLY_ENDS = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
@@ -117,7 +117,7 @@ class SuitePlugin:
         """Asks for cases that come from no test file. They run `here`, unless workers are elsewhere."""
         self._tests = {test.id: test for test in self.suite.select(names)}
         if here and self.suite.settings.device == "cuda":
-            gpu_for(0)
+            driver_for(self.suite.settings).usable()
 
     def keep(self, assessed: Assessed) -> Result:
         """Notes a result of the running test. A skipped one skips the test."""

@@ -7,6 +7,7 @@ from oddclip.cases.case import Case
 from oddclip.clips.alteration import Part
 from oddclip.runner.launching import plan_for
 from oddclip.runner.orders import Order
+from oddclip.runner.placement import place
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job, Runner
 from oddclip.runner.settings import Settings
@@ -46,6 +47,11 @@ class Exhibit:
         """To see what fails in silence, or to seed and end a command that uses torch."""
         is_silent, has_torch = self.result.error_type is None, "torch" in self.result.versions
         return (is_silent or has_torch) if self.launches else (is_silent and has_torch)
+
+    @cached_property
+    def locked(self) -> Release | None:
+        """The release, or the variant of it that this machine got."""
+        return place(self.step.toolkit, self.release, self.settings).release
 
     @cached_property
     def variables(self) -> dict[str, str]:

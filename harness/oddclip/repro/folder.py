@@ -76,7 +76,7 @@ def write_repro(folder: Path, exhibit: Exhibit) -> tuple[list[str], bool | None,
 
 
 def _write_requirements(draft: Path, exhibit: Exhibit, run: ScriptRun | None) -> None:
-    release = None if exhibit.settings.python or exhibit.settings.image else exhibit.release
+    release = None if exhibit.settings.python or exhibit.settings.image else exhibit.locked
     locked = lock_of(exhibit.step.toolkit, release).pypi if release else {}
     if run:
         pins = installed_pins(run.search_path, run.imported, locked)

@@ -172,7 +172,7 @@ def run_script(folder: Path, exhibit: Exhibit) -> ScriptRun:
     settings = exhibit.settings
     environment = prepare_environment(
         exhibit.step.toolkit,
-        exhibit.release,
+        exhibit.locked,
         python=settings.python,
         requirements=settings.requirements,
     )

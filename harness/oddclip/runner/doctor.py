@@ -10,6 +10,7 @@ from functools import partial
 from importlib.metadata import version
 
 from oddclip.environments import store
+from oddclip.environments.cuda import dotted
 from oddclip.environments.environment import environment_folder, find_python
 from oddclip.environments.installer import (
     Installer,
@@ -19,14 +20,14 @@ from oddclip.environments.installer import (
     index_variables,
 )
 from oddclip.environments.packages import find_uv, inspect_python
-from oddclip.errors import OddclipError, UnavailableError
+from oddclip.errors import OddclipError, UnavailableError, UnfitGpuError
 from oddclip.files.paths import cache_folder
 from oddclip.runner.commands import settled
+from oddclip.runner.placement import driver_for, place, torch_misfit
 from oddclip.runner.settings import Settings
-from oddclip.runtimes.gpus import gpu_for
 from oddclip.toolkits.catalogue import Catalogue
 from oddclip.toolkits.commands import OPEN
-from oddclip.toolkits.toolkit import Step
+from oddclip.toolkits.toolkit import Release, Step, Toolkit
 
 ROOM_FOR_TORCH = 8 * 10**9
 
@@ -54,10 +55,10 @@ def examine(settings: Settings, catalogue: Catalogue, names: Sequence[str]) -> I
         ("git", partial(_program, "git", "--with a git URL"), False),
         ("compiler", partial(_program, "c++", "packages that have no wheel"), False),
         ("docker", partial(_docker, settings.image), settings.runtime == "docker"),
-        ("gpu", _gpu, settings.device == "cuda"),
+        ("gpu", partial(_gpu, settings), settings.device == "cuda"),
     ]
     if settings.python and not settings.image:
-        checks.append(("python", partial(_python, settings.python), True))
+        checks.append(("python", partial(_python, settings.python, settings), True))
     for name in named if names else catalogue.folders:
         checks.append((name, partial(_toolkit, catalogue, name, settings), bool(names)))
     for name, step in (commands if names else catalogue.commands).items():
@@ -131,13 +132,22 @@ def _docker(image: str | None) -> str:
     return f"engine {engine.version}" + (f"; {image} is not here, so a run will pull it" if absent else "")
 
 
-def _gpu() -> str:
-    return f"the first worker gets GPU {gpu_for(0)}"
+def _gpu(settings: Settings) -> str:
+    driver = driver_for(settings)
+    driver.usable()
+    cuda = f" for CUDA {dotted(driver.cuda)}" if driver.cuda else ""
+    return "; ".join([f"driver {driver.version}{cuda}", *(gpu.describe() for gpu in driver.visible())])
 
 
-def _python(name: str) -> str:
+def _python(name: str, settings: Settings) -> str:
     interpreter = inspect_python(Installer(name), str(find_python(name)))
-    return f"{interpreter.path}, version {interpreter.version}"
+    found = f"{interpreter.path}, version {interpreter.version}"
+    if settings.device != "cuda" or not (torch := (driver := driver_for(settings)).torch):
+        return found
+    for gpu in driver.usable():
+        if misfit := torch_misfit(torch, driver.cuda, gpu.name, gpu.capability):
+            raise UnfitGpuError(f"its {misfit}")
+    return f"{found}, with torch {torch.version}"
 
 
 def _command(step: Step, settings: Settings) -> str:
@@ -167,9 +177,16 @@ def _toolkit(catalogue: Catalogue, name: str, settings: Settings) -> str:
         place = os.environ.get(install.variable) or settings.installs.get(name)
         if not place or not os.path.exists(place):
             raise UnavailableError(f"set {install.variable} to {install.what} (see {install.instructions})")
-    states = [
-        f"{release.name} is "
-        + ("built" if store.read_entry(environment_folder(toolkit, release)).whole else "built on first use")
-        for release in toolkit.releases
-    ]
+    states = [_release(toolkit, release, settings) for release in toolkit.releases]
     return ", ".join(states) or "runs in this Python"
+
+
+def _release(toolkit: Toolkit, release: Release, settings: Settings) -> str:
+    try:
+        chosen = place(toolkit, release, settings).release or release
+    except UnavailableError:
+        if release == toolkit.releases[0]:
+            raise
+        return f"{release.name} is skipped on this GPU"
+    is_built = store.read_entry(environment_folder(toolkit, chosen)).whole
+    return f"{chosen.label} is {'built' if is_built else 'built on first use'}"

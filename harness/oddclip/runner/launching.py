@@ -9,8 +9,9 @@ from pathlib import Path
 from oddclip.errors import UnavailableError, UsageError
 from oddclip.files.tables import Scalar
 from oddclip.runner.options import named_paths
+from oddclip.runner.placement import driver_for, gpus_for, place
 from oddclip.runner.settings import Settings
-from oddclip.runtimes.gpus import gpu_for
+from oddclip.runtimes.gpus import Gpu
 from oddclip.runtimes.runtime import Launch, Runtime, Target
 from oddclip.toolkits.commands import lasting_variables, project_of
 from oddclip.toolkits.toolkit import Release, Step
@@ -43,6 +44,7 @@ class WorkerPlan:
     memory: int | None
     gpu: str | None
     network: bool
+    gpus: tuple[Gpu, ...] = ()  # those that `gpu` names
 
     def launch(self, staging: Path) -> Launch:
         variables = dict(self.variables)
@@ -52,20 +54,21 @@ class WorkerPlan:
 
 
 def plan_for(
-    step: Step, release: Release | None, options: Mapping[str, Scalar], settings: Settings
+    step: Step,
+    release: Release | None,
+    options: Mapping[str, Scalar],
+    settings: Settings,
+    ranks: int = 1,
+    faults: Mapping[str, str] | None = None,
 ) -> WorkerPlan:
+    """`faults` holds, by UUID, what went wrong on the GPUs that are no longer used."""
     if sys.platform != "linux":
         raise UsageError("steps run on Linux only; use WSL, a virtual machine or a container")
     toolkit = step.toolkit
-    gpu = gpu_for(settings.worker) if settings.device == "cuda" else None
-    locked = not (settings.python or settings.image)
-    if release and locked and settings.device not in release.devices:
-        raise UnavailableError(
-            f"{toolkit.name} {release.name} is locked to a build without {settings.device}; "
-            "give one that has it with --python or --image"
-        )
+    placement = place(toolkit, release, settings)
+    gpus = gpus_for(placement, settings, ranks, faults or {}) if placement.gpus else ()
     # Late errors of a GPU would otherwise be blamed on whichever line happens to run next.
-    device = {"CUDA_LAUNCH_BLOCKING": "1"} if gpu else {"CUDA_VISIBLE_DEVICES": ""}
+    device = {"CUDA_LAUNCH_BLOCKING": "1"} if gpus else {"CUDA_VISIBLE_DEVICES": ""}
     offline = {"HF_HUB_OFFLINE": "1"} if toolkit.bundled and not options.get("model") else {}
     install = _install(step, settings)
     variables = (
@@ -86,13 +89,14 @@ def plan_for(
         *(Path(each) for each in install.values()),
     ]
     return WorkerPlan(
-        target=Target(toolkit, release, settings.python, settings.image, settings.requirements),
+        target=Target(toolkit, placement.release, settings.python, settings.image, settings.requirements),
         cwd=None if toolkit.bundled or step.command else settings.base,
         readable=tuple(dict.fromkeys(readable)),
         variables=tuple(variables.items()),
         memory=settings.memory,
-        gpu=gpu,
+        gpu=",".join(_name_of(gpu, settings) for gpu in gpus) or None,
         network=settings.network,
+        gpus=gpus,
     )
 
 
@@ -104,6 +108,11 @@ def open_runtime(name: str, target: Target) -> Runtime:
     from oddclip.runtimes.local import open_local
 
     return open_local(target)
+
+
+def _name_of(gpu: Gpu, settings: Settings) -> str:
+    # An engine numbers all of the host's GPUs, and this job may see only some.
+    return gpu.uuid if settings.runtime == "docker" else driver_for(settings).local_name(gpu)
 
 
 def _install(step: Step, settings: Settings) -> dict[str, str]:

@@ -29,8 +29,13 @@ class Pool:
     def __init__(self, settings: Settings, *, many_steps: bool = False) -> None:
         self.size = settings.workers or default_size(settings)
         self.runs = 0  # that have finished
+        self._gpu_faults: dict[str, str] = {}
         self._runners = [
-            Runner(replace(settings, worker=settings.worker + number), many_steps=many_steps)
+            Runner(
+                replace(settings, worker=settings.worker + number),
+                many_steps=many_steps,
+                gpu_faults=self._gpu_faults,
+            )
             for number in range(self.size)
         ]
         self._idle: LifoQueue[Runner] = LifoQueue()
@@ -58,6 +63,7 @@ class Pool:
             busy[0].join(0.1)
         for runner in self._runners:
             runner.close()
+        self._gpu_faults.clear()
 
     def run(self, job: Job) -> Result:
         with self._borrowed() as runner:

@@ -4,14 +4,21 @@ import math
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 from oddclip.clips.clip import ClipSpec
 from oddclip.clips.spec import format_clips
-from oddclip.errors import BuildError, HarnessError, UnavailableError, UsageError
+from oddclip.errors import (
+    BuildError,
+    GpuFaultError,
+    HarnessError,
+    UnavailableError,
+    UnfitGpuError,
+    UsageError,
+)
 from oddclip.files.tables import Scalar
 from oddclip.judge.batch import Evidence
 from oddclip.judge.checks import judge, loader_fault
@@ -33,10 +40,12 @@ from oddclip.runner.commands import (
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_options, takes, values_for
 from oddclip.runner.orders import Order, cycled
+from oddclip.runner.placement import has_torch
 from oddclip.runner.probes import Prober, Trial
 from oddclip.runner.result import Result
 from oddclip.runner.settings import Settings, flags_to_repeat, option_flags
 from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Method, WorkerManager
+from oddclip.runtimes.facts import ProcessFacts
 from oddclip.toolkits.catalogue import release_named
 from oddclip.toolkits.commands import project_of
 from oddclip.toolkits.toolkit import Command, Release, Step
@@ -83,8 +92,15 @@ class Job:
 class Runner:
     """Runs jobs one at a time, on one worker that stays warm between them. Close it to end the worker."""
 
-    def __init__(self, settings: Settings, *, many_steps: bool = False) -> None:
-        """With `many_steps`, an option in the settings is passed over by steps that do not have it."""
+    def __init__(
+        self, settings: Settings, *, many_steps: bool = False, gpu_faults: dict[str, str] | None = None
+    ) -> None:
+        """With `many_steps`, an option in the settings is passed over by steps that do not have it.
+
+        Runners that share `gpu_faults` all stop using a GPU once it has failed for one of them.
+        """
+        self._gpu_faults = {} if gpu_faults is None else gpu_faults
+        self._unfit: set[tuple[Step, WorkerPlan]] = set()
         self.settings = settings
         self._many_steps = many_steps
         self._workers = WorkerManager(settings.runtime)
@@ -147,35 +163,71 @@ class Runner:
             reason = "the step trains in one process; for ranks, give your own training command as the step"
             return _skipped(result, Reason.NOT_DISTRIBUTED, reason)
         try:
-            plan = plan_for(step, locked, healthy, settings)
+            return self._run_on_a_sound_gpu(job, order, result, locked, healthy)
+        except UnavailableError as error:
+            return _skipped(result, Reason.UNAVAILABLE, str(error))
+        except HarnessError as error:
+            return _errored(result, error)
+
+    def _run_on_a_sound_gpu(
+        self, job: Job, order: Order, blank: Result, release: Release | None, healthy: Mapping[str, Scalar]
+    ) -> Result:
+        """A GPU that fails is given up, and the job moves on. On the CPU there is one round."""
+        planned = partial(plan_for, job.step, release, healthy, self.settings, blank.ranks, self._gpu_faults)
+        plan, moves, was_tried = planned(), list[str](), False
+        while True:
+            with self._workers.turn_on(plan):
+                result, trial = self._run_on(plan, job, order, blank, healthy)
+            if result.reason_code != Reason.GPU_FAULT:
+                break
+            gpu = plan.gpus[(trial.evidence.process.rank or 0) % len(plan.gpus) if trial else 0]
+            self._gpu_faults[gpu.uuid] = result.reason
+            self._controls = {key: each for key, each in self._controls.items() if each[0].trained}
+            self._workers.close()
+            log.warning("%s is no longer used: %s", gpu.label, result.reason)
+            # A batch gets two GPUs at most, lest it be what brings them down.
+            if trial and trial.evidence.control:
+                if was_tried:
+                    break
+                was_tried = True
+            try:
+                plan = planned()
+            except GpuFaultError:
+                break
+            moves.append(f"it was run again, since {gpu.label} failed")
+        return replace(result, notes=[*result.notes, *moves]) if moves else result
+
+    def _run_on(
+        self, plan: WorkerPlan, job: Job, order: Order, result: Result, healthy: Mapping[str, Scalar]
+    ) -> tuple[Result, Trial | None]:
+        """Also gives the run that decided, if it came to one."""
+        step, settings = job.step, self.settings
+        try:
             control, prober = self._control(job, plan, healthy)
             result = self._with_surroundings(result, step, plan, control)
             if lack := _declared_lack(step, control.trial):
-                return _skipped(result, Reason.DECLARED_LACK, lack)
+                return _skipped(result, Reason.DECLARED_LACK, lack), None
             if not control.trained:
-                return self._control_failed(result, step, control.trial, healthy)
+                return self._control_failed(result, step, control.trial, healthy), control.trial
             if settings.gpu_memory and control.trial.evidence.process.training is None:
                 raise UsageError(
                     f"--gpu-memory caps torch's allocator, and {step.id} does not use torch; leave it out"
                 )
-            if phase == "valid" and step.function and not control.trial.evidence.process.asked_phase:
+            if job.phase == "valid" and step.function and not control.trial.evidence.process.asked_phase:
                 reason = "the step has no validation phase, as it never reads batch.phase"
-                return _skipped(result, Reason.NO_SUCH_PHASE, reason)
+                return _skipped(result, Reason.NO_SUCH_PHASE, reason), None
             trial = self._try(step, plan, control.method, control.trial, order)
             judgement = trial.judgement
-            found = prober.probe(trial) if probes and judgement.verdict == Verdict.TRAINED else []
-        except UnavailableError as error:
-            return _skipped(result, Reason.UNAVAILABLE, str(error))
+            found = prober.probe(trial) if job.probes and judgement.verdict == Verdict.TRAINED else []
         except HarnessError as error:
-            code = Reason.BUILD_FAILED if isinstance(error, BuildError) else Reason.HARNESS_FAILED
-            return replace(result, reason=str(error), reason_code=code.value)
+            return _errored(result, error), None
         if found and found[-1].reached is False:
             judgement = unreached(trial.evidence, found[-1].part, found[-1].clip)
         result = with_findings(result, step, trial.evidence, judgement)
         result = replace(result, probes=[vars(each) | {"part": each.part.value} for each in found])
         if settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
-            return replace(result, objection="--strict: the message does not name the clip")
-        return result
+            result = replace(result, objection="--strict: the message does not name the clip")
+        return result, trial
 
     def order_for(self, job: Job, options: Mapping[str, Scalar]) -> Order:
         """What a worker is asked for a job whose phase is settled."""
@@ -247,7 +299,7 @@ class Runner:
         def attempt(method: Method) -> Control:
             return Control(method, self._try(step, plan, method, None, order))
 
-        first = attempt(Method(self.settings.isolation))
+        first = self._attempt_if_it_fits(step, plan, attempt)
         cold = first.trial.evidence
         found = first.trial.judgement
         # After CUDA was started in the parent, a child finds no GPU, or takes the CPU.
@@ -279,6 +331,23 @@ class Runner:
         why = "makes other updates" if warmed.trained else f"is {warmed.trial.judgement.verdict}"
         note = f"with its late imports made beforehand, the control {why}, so each case imports them again"
         return replace(first, note=note + _who_started_cuda(warmed.trial.evidence))
+
+    def _attempt_if_it_fits(
+        self, step: Step, plan: WorkerPlan, attempt: Callable[[Method], Control]
+    ) -> Control:
+        """The control's first run. A torch that cannot use the GPU is refused, if the step needs it."""
+        method = Method(self.settings.isolation)
+        misfit = self._workers.examine_gpu(plan, method) if plan.gpus else None
+        if not misfit:
+            return attempt(method)
+        is_locked_to_torch = any(has_torch(step.toolkit, each) for each in step.releases)
+        if not is_locked_to_torch and (step, plan) not in self._unfit:
+            first = attempt(method)
+            processes = first.trial.evidence.outcome.processes
+            if not any(_was_in_torch(each) for each in processes):
+                return first
+            self._unfit.add((step, plan))
+        raise UnfitGpuError(f"--device cuda: where the step runs, {misfit}")
 
     def _try(
         self, step: Step, plan: WorkerPlan, method: Method, control: Trial | None, order: Order
@@ -382,6 +451,20 @@ def _declared_lack(step: Step, control: Trial) -> str | None:
         if has_options and re.search(lack.pattern, found.message or found.reason):
             return f"{step.id} cannot train with {' '.join(option_flags(lack.options))}: {lack.reason}"
     return None
+
+
+def _errored(result: Result, error: HarnessError) -> Result:
+    codes = {
+        BuildError: Reason.BUILD_FAILED,
+        GpuFaultError: Reason.GPU_FAULT,
+        UnfitGpuError: Reason.GPU_UNFIT,
+    }
+    return replace(result, reason=str(error), reason_code=codes.get(type(error), Reason.HARNESS_FAILED).value)
+
+
+def _was_in_torch(process: ProcessFacts) -> bool:
+    frames = (frame for error in process.chain for frame in error.frames)
+    return process.training is not None or any("/torch/" in frame.file for frame in frames)
 
 
 def _who_started_cuda(control: Evidence) -> str:

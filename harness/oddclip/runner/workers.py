@@ -2,18 +2,22 @@
 
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from oddclip.clips.alteration import Unalterable
-from oddclip.errors import HarnessError, UsageError
+from oddclip.environments.cuda import cuda_version
+from oddclip.errors import GpuFaultError, HarnessError, UsageError
 from oddclip.judge.batch import Evidence
 from oddclip.judge.checks import judge
 from oddclip.progress import task
 from oddclip.runner.launching import WorkerPlan, open_runtime
 from oddclip.runner.orders import Attempt, Order, place_of, stage
+from oddclip.runner.placement import torch_misfit
 from oddclip.runtimes.connection import Connection, WorkerLost
 from oddclip.runtimes.facts import Outcome, ProcessFacts
+from oddclip.runtimes.gpus import taking_turns
 from oddclip.runtimes.runtime import Runtime, Target
 from oddclip.runtimes.staging import Staging, remove_tree
 from oddclip.toolkits.toolkit import Command, Function
@@ -65,6 +69,10 @@ class Worker:
         request = {"do": "find-gpu", "folder": "gpu", "import_timeout": SETUP_SECONDS, "memory": None}
         return Outcome.from_answer(self._connection.ask(request, SETUP_SECONDS + GRACE_SECONDS)).main
 
+    def settle(self) -> None:
+        """Waits for the end of the last case's process, which outlives its answer by a moment."""
+        self._connection.ask({"do": "settle"}, GRACE_SECONDS)
+
     def run(self, order: Order, method: Method) -> Attempt:
         folder = self.staging.path / str(next(self._numbers))
         try:
@@ -101,6 +109,7 @@ class WorkerManager:
     def __init__(self, runtime: str) -> None:
         self.gpu_name: str | None = None
         self._runtime = runtime
+        self._gpus: dict[tuple[Target, str | None], ProcessFacts] = {}
         self._runtimes: dict[Target, Runtime | HarnessError] = {}
         self._worker: Worker | None = None
         self._isolation = ""
@@ -111,6 +120,42 @@ class WorkerManager:
         """A worker that something else killed says nothing about the batch, so the batch gets a second."""
         attempt, may_retry = self._attempt(plan, method, order)
         return self._attempt(plan, method, order)[0] if may_retry else attempt
+
+    def examine_gpu(self, plan: WorkerPlan, method: Method) -> str | None:
+        """Why torch cannot use the GPU where the step runs, if so. Raises if there is no GPU there."""
+        key = plan.target, plan.gpu
+        if key not in self._gpus:
+            try:
+                self._gpus[key] = self._start(plan, method).find_gpu()
+            except BaseException as error:
+                self.close()
+                if isinstance(error, WorkerLost):
+                    raise HarnessError(_outcome_of(error, False).problem) from None
+                if isinstance(error, OSError):
+                    raise _unstaged(error) from error
+                raise
+        found = self._gpus[key]
+        self.gpu_name = found.gpu_name
+        if found.gpu_name is None:
+            del self._gpus[key]
+            raise GpuFaultError(
+                f"where the step runs, {found.problem or 'asking the driver crashed'}; "
+                "check the driver and, for containers, the NVIDIA Container Toolkit"
+            )
+        cuda = cuda_version(found.cuda_number)
+        return torch_misfit(found.torch, cuda, found.gpu_name, found.capability) if found.torch else None
+
+    @contextmanager
+    def turn_on(self, plan: WorkerPlan) -> Iterator[None]:
+        """Keeps other workers off those of the plan's GPUs that take one process at a time."""
+        exclusive = [gpu for gpu in plan.gpus if gpu.mode == "exclusive"]
+        with taking_turns(exclusive):
+            yield
+            if exclusive and self._worker:
+                try:
+                    self._worker.settle()
+                except WorkerLost:
+                    self.close()
 
     def interrupt(self) -> None:
         if worker := self._worker:
@@ -136,9 +181,7 @@ class WorkerManager:
             if isinstance(error, WorkerLost):
                 return Attempt(_outcome_of(error, started)), not (error.ending.out_of_memory or error.silent)
             if isinstance(error, OSError):
-                raise HarnessError(
-                    f"cannot stage the clips ({error.strerror or error}); free some space, or set TMPDIR"
-                ) from error
+                raise _unstaged(error) from error
             raise
         # Half an import stays in the worker, and what filled a container outlives its process.
         if attempt.outcome.oom_killed or not started:
@@ -147,11 +190,8 @@ class WorkerManager:
 
     def _prepare(self, plan: WorkerPlan, method: Method, order: Order) -> tuple[Worker, Outcome]:
         if self._worker is None or self._worker.plan != plan or self._isolation != method.isolation:
-            self.close()
-            self._worker = Worker(self._open(plan.target), plan)
-            self._isolation = method.isolation
-            if plan.gpu is not None:
-                self._verify_gpu(self._worker)
+            self._start(plan, method)
+        assert self._worker is not None
         worker = self._worker
         if method.isolation == "fork" and (order.code, method) not in self._ready:
             if not (imported := worker.import_step(order, method.modules)).returned:
@@ -159,6 +199,12 @@ class WorkerManager:
             self._ready.add((order.code, method))
         self._set_up = self._set_up or self._setup(worker, order)
         return worker, self._set_up
+
+    def _start(self, plan: WorkerPlan, method: Method) -> Worker:
+        self.close()
+        self._worker = Worker(self._open(plan.target), plan)
+        self._isolation = method.isolation
+        return self._worker
 
     def _open(self, target: Target) -> Runtime:
         if target not in self._runtimes:
@@ -170,15 +216,6 @@ class WorkerManager:
         if isinstance(runtime, HarnessError):
             raise runtime
         return runtime
-
-    def _verify_gpu(self, worker: Worker) -> None:
-        found = worker.find_gpu()
-        self.gpu_name = found.gpu_name
-        if self.gpu_name is None:
-            raise HarnessError(
-                f"--device cuda: where the step runs, {found.problem or 'asking the driver crashed'}; "
-                "check the driver and, for containers, the NVIDIA Container Toolkit"
-            )
 
     def _setup(self, worker: Worker, order: Order) -> Outcome:
         setup = worker.plan.target.toolkit.setup
@@ -192,6 +229,10 @@ class WorkerManager:
         judgement = judge(Evidence(outcome, timeout=order.timeout))
         problem = f"the toolkit's setup failed: {judgement.message[:500] or judgement.reason}"
         return replace(outcome, ending="lost", problem=problem)
+
+
+def _unstaged(error: OSError) -> HarnessError:
+    return HarnessError(f"cannot stage the clips ({error.strerror or error}); free some space, or set TMPDIR")
 
 
 def _outcome_of(lost: WorkerLost, started: bool) -> Outcome:

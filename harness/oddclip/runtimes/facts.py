@@ -21,6 +21,15 @@ class Software:
 
 
 @dataclass(frozen=True)
+class TorchBuild:
+    """An installed torch. One without `cuda` is for the CPU."""
+
+    version: str
+    cuda: str | None = None
+    kernels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Training:
     """What the watch on torch saw."""
 
@@ -97,7 +106,12 @@ class ProcessFacts:
     # Asked of the control only.
     modules: tuple[str, ...] = ()
     software: Software = Software()
+
+    # Asked of a new worker that has a GPU.
     gpu_name: str | None = None
+    capability: tuple[int, int] | None = None
+    cuda_number: int = 0  # the driver's; 12020 is 12.2
+    torch: TorchBuild | None = None
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,20 @@ import secrets
 import signal
 import subprocess
 import tempfile
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from oddclip.environments.environment import Environment, prepare_environment
 from oddclip.errors import HarnessError
+from oddclip.progress import log
 from oddclip.runtimes.runtime import WORKER_FOLDER, Ending, Launch, Runtime, Target
 
 # Every process that a worker starts inherits this, so it can be found even after the worker was killed.
 MARK = "ODDCLIP_WORKER"
+# A process that is stuck in a driver or on a network disk outlives SIGKILL.
+KILL_SECONDS = 10.0
 
 
 def open_local(target: Target) -> Runtime:
@@ -39,6 +43,7 @@ class LocalRuntime:
         variables |= launch.variables
         if launch.gpu is not None:
             variables["CUDA_VISIBLE_DEVICES"] = launch.gpu
+            variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # NVML's; CUDA's own puts the fastest first
         return LocalProcess(self.environment.python, launch, variables)
 
 
@@ -68,20 +73,31 @@ class LocalProcess:
             self._process.wait(3)
         except subprocess.TimeoutExpired:
             self._process.kill()
-        status = self._process.wait()
-        while status != 0 and self._kill_marked():
-            pass
+        if self._process.poll() != 0:
+            self._kill_all()
+        status = -signal.SIGKILL if self._process.returncode is None else self._process.returncode
         with self._output:
             self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 8000))
             output = self._output.read().decode("utf-8", "replace")
         return Ending(signal.Signals(-status).name if status < 0 else f"exit status {status}", output)
 
-    def _kill_marked(self) -> bool:
+    def _kill_all(self) -> None:
+        deadline = time.monotonic() + KILL_SECONDS
+        while alive := self._kill_marked() | ({self._process.pid} if self.running() else set()):
+            if time.monotonic() > deadline:
+                log.warning(
+                    "process %s does not end on SIGKILL, and is left behind; a GPU or a disk may be stuck",
+                    ", ".join(map(str, sorted(alive))),
+                )
+                return
+            time.sleep(0.005)
+
+    def _kill_marked(self) -> set[int]:
         mark = f"{MARK}={self._token}".encode()
-        killed = False
-        for variables in Path("/proc").glob("[0-9]*"):
+        killed = set()
+        for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                if mark in (variables / "environ").read_bytes():
-                    os.kill(int(variables.name), signal.SIGKILL)
-                    killed = True
+                if mark in (process / "environ").read_bytes():
+                    os.kill(int(process.name), signal.SIGKILL)
+                    killed.add(int(process.name))
         return killed

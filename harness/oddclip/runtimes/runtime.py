@@ -30,7 +30,7 @@ class Launch:
     readable: tuple[Path, ...]  # the steps' code, and what their options name; at the same paths
     variables: Mapping[str, str] = field(default_factory=dict)
     memory: int | None = None  # the worker holds each case to it; a runtime may add a hard limit
-    gpu: str | None = None  # the one GPU to show, as CUDA_VISIBLE_DEVICES would name it
+    gpu: str | None = None  # the GPUs to show, one for each rank, as CUDA_VISIBLE_DEVICES lists them
     network: bool = False
 
 

@@ -25,6 +25,8 @@ from oddclip.toolkits.toolkit import (
 FORMAT = 1
 DEVICES = ("cpu", "cuda")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]*")
+_PYPI_LISTS = ("pypi", "pypi_no_deps", "pypi_no_isolation")
+_VARIANT = re.compile(r"cuda[0-9]{2}")
 
 
 def load_toolkit(folder: Path, *, bundled: bool = False) -> tuple[Toolkit, list[Step]]:
@@ -81,8 +83,9 @@ def _named(table: Table, key: str) -> dict[str, Table]:
 def _release(name: str, table: Table) -> Release:
     if "python" not in table.values and any(isinstance(value, dict) for value in table.values.values()):
         table.fail("", 'a name with dots needs quotes; write it as [releases."1.2.3"]')
-    table.allow("python", "conda", "pypi", "pypi_no_deps", "pypi_no_isolation", "devices")
-    return Release(
+    variants = [key for key in table.values if _VARIANT.fullmatch(key)]
+    table.allow("python", "conda", *_PYPI_LISTS, "devices", "cuda12", *variants)
+    release = Release(
         name=name,
         lock=table.path.parent / "locks" / f"{name}.toml",
         python=table.require("python", str),
@@ -92,6 +95,23 @@ def _release(name: str, table: Table) -> Release:
         pypi_no_isolation=table.strings("pypi_no_isolation"),
         devices=table.strings("devices", DEVICES) or DEVICES,
     )
+    return replace(release, variants=tuple(_variant(release, key, table.table(key)) for key in variants))
+
+
+def _variant(release: Release, name: str, table: Table) -> Release:
+    """Its requirements take the place of the release's on the same packages, in whichever list."""
+    table.allow(*_PYPI_LISTS)
+    named = {_package_of(text) for key in _PYPI_LISTS for text in table.strings(key)}
+    pypi, no_deps, no_isolation = (
+        (*(text for text in getattr(release, key) if _package_of(text) not in named), *table.strings(key))
+        for key in _PYPI_LISTS
+    )
+    variant = replace(release, variant=name, pypi=pypi, pypi_no_deps=no_deps, pypi_no_isolation=no_isolation)
+    return replace(variant, lock=release.lock.with_name(f"{variant.label}.toml"))
+
+
+def _package_of(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
 
 
 def _function(table: Table, key: str) -> Function:

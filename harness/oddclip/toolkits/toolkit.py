@@ -43,6 +43,14 @@ class Release:
     pypi_no_deps: tuple[str, ...] = ()  # installed without what they ask for
     pypi_no_isolation: tuple[str, ...] = ()  # built last, against the rest of the environment
     devices: tuple[str, ...] = ("cpu", "cuda")
+    # The same release for another CUDA, with a lock of its own. Each has this name, and such as "cuda12".
+    variants: tuple["Release", ...] = ()
+    variant: str = ""
+
+    @property
+    def label(self) -> str:
+        """Its name in the cache and in locks/."""
+        return f"{self.name}-{self.variant}" if self.variant else self.name
 
 
 @dataclass(frozen=True)

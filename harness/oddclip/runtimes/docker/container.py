@@ -90,7 +90,7 @@ class Container:
                 self._events[event["Action"]] = event
                 if event["Action"] == "die":
                     self._ended.set()
-                if event["Action"] == "destroy":
+                if event["Action"] in ("destroy", "remove"):  # Docker's word, and Podman's
                     break
         self._ended.set()
 

@@ -22,7 +22,11 @@ ENGINE_ERRORS = (DockerException, OSError, HTTPError)
 _PATIENCE_SECONDS = 1800  # saving a layer with torch in it takes minutes
 _ABANDONED_SECONDS = 120
 _REFUSALS = {
-    r"could not select device driver|nvidia-container|GPU vendor|CDI device": (
+    r"CDI device": (
+        "--device cuda: the engine does not know the GPU by its UUID",
+        "run `nvidia-ctk cdi generate --output /etc/cdi/nvidia.yaml` (version 1.15 or newer)",
+    ),
+    r"could not select device driver|nvidia-container|GPU vendor": (
         "--device cuda: Docker cannot give the container a GPU",
         "install the NVIDIA driver and Container Toolkit, or use --device cpu",
     ),
@@ -41,6 +45,7 @@ class Engine:
     version: str
     memory: int
     security: str  # the engine's own words, such as "name=seccomp name=rootless"
+    is_podman: bool = False
 
     @property
     def user(self) -> str:
@@ -52,6 +57,7 @@ def connect() -> Engine:
     try:
         api = docker.from_env(timeout=30).api
         info = api.info()
+        components = [each["Name"] for each in api.version().get("Components") or ()]
     except ENGINE_ERRORS as error:
         place = f" at {os.environ['DOCKER_HOST']}" if os.environ.get("DOCKER_HOST") else ""
         if "Permission denied" in str(error):
@@ -64,7 +70,8 @@ def connect() -> Engine:
             "start one, name it in DOCKER_HOST, or use --runtime local"
         ) from error
     api.timeout = _PATIENCE_SECONDS
-    return Engine(api, info["ServerVersion"], info["MemTotal"], " ".join(info.get("SecurityOptions") or ()))
+    security = " ".join(info.get("SecurityOptions") or ())
+    return Engine(api, info["ServerVersion"], info["MemTotal"], security, "Podman Engine" in components)
 
 
 @contextmanager

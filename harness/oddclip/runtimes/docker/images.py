@@ -23,7 +23,7 @@ from oddclip.environments.installer import (
     index_variables,
     settings_files,
 )
-from oddclip.environments.lock import Lock, pin_lines
+from oddclip.environments.lock import OF_CUDA, Lock, constraints_of
 from oddclip.environments.packages import PRELOAD, PRELOAD_FILE, conda_specs, find_uv, install_conda, pip_for
 from oddclip.errors import HarnessError
 from oddclip.files.paths import cache_folder
@@ -115,7 +115,7 @@ PREFIX = "/oddclip"
 PYTHON = f"{PREFIX}/bin/python"
 TOOLKIT_LABEL = "oddclip.toolkit"
 RELEASE_LABEL = "oddclip.release"
-_OF_TORCH = re.compile(r"torch|triton|nvidia-.*|cuda-.*|sympy|mpmath")
+_OF_TORCH = re.compile(rf"torch|sympy|mpmath|{OF_CUDA.pattern}")
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -212,6 +212,6 @@ def _install(builder: Builder, release: Release, pins: Mapping[str, str]) -> Non
     variables = {"UV_COMPILE_BYTECODE": "1", "PATH": f"{PREFIX}/bin:{_SYSTEM_PATH}"}
     with store.scratch(f"image-{builder.subject}") as folder:
         constraints = folder / "constraints.txt"
-        constraints.write_text("\n".join(pin_lines(pins)) + "\n")
+        constraints.write_text(constraints_of(pins))
         for command in pip_for(PYTHON, release.python).install_release(release, constraints.as_uri()):
             builder.run(command, variables)

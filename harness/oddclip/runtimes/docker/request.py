@@ -1,6 +1,7 @@
 """What the engine is asked for, as the arguments of its `create` call."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from docker.types import DeviceRequest, LogConfig, Mount
 
 from oddclip.environments.installer import ca_bundle, proxy_variables, trust_variables
-from oddclip.errors import UsageError
+from oddclip.errors import HarnessError, UsageError
 from oddclip.runtimes.docker.engine import ROLE_LABEL, Engine
 from oddclip.runtimes.runtime import WORKER_FOLDER, Launch
 
@@ -32,6 +33,8 @@ class Software:
     python: str
     through_entrypoint: bool = False
     overlay: Path | None = None  # --with
+    # NGC's entrypoint makes a link in this folder, through which its CUDA runs on an older driver.
+    compat_folder: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,12 @@ def worker_request(engine: Engine, software: Software, launch: Launch) -> Reques
     if launch.gpu is None:
         variables["NVIDIA_VISIBLE_DEVICES"] = "void"  # NVIDIA's images ask for every GPU
     else:
-        host["device_requests"] = [DeviceRequest(device_ids=[launch.gpu], capabilities=[["gpu"]])]
-        variables["CUDA_VISIBLE_DEVICES"] = "0"  # inside, it is the only one
+        host["device_requests"] = [_gpu_request(engine, gpus := launch.gpu.split(","))]
+        # Inside, these are the only ones. Ranks get them in the order asked for, which only UUIDs keep.
+        variables["CUDA_VISIBLE_DEVICES"] = launch.gpu if gpus[1:] else "0"
+        if software.compat_folder:
+            # A copy that ends with the container.
+            host["mounts"] += [Mount(software.compat_folder, None, "volume")]
     if launch.network:
         host["network_mode"] = os.environ.get("ODDCLIP_BUILD_NETWORK") or "default"
         host["mounts"] += _ca_mount()
@@ -92,6 +99,18 @@ def bind_mounts(readable: Iterable[Path], writable: Iterable[Path]) -> list[Moun
                 f"{path}: would hide the image's own; keep the step in a folder, and run from there"
             )
     return [Mount(path, path, "bind", read_only) for path, read_only in sorted(wanted.items())]
+
+
+def _gpu_request(engine: Engine, uuids: Sequence[str]) -> DeviceRequest:
+    if not engine.is_podman:
+        return DeviceRequest(device_ids=list(uuids), capabilities=[["gpu"]])
+    # Podman passes over any other request in silence, and before 5.4 this one too.
+    if [int(part) for part in re.findall(r"\d+", engine.version)[:2]] < [5, 4]:
+        raise HarnessError(
+            f"--device cuda: Podman {engine.version} gives no GPU through its Docker API; "
+            "upgrade to 5.4 or newer, or use --runtime local"
+        )
+    return DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={uuid}" for uuid in uuids])
 
 
 def _container(

@@ -120,7 +120,11 @@ def _own_image(engine: Engine, name: str, target: Target) -> Software:
             f"{name} does not set {install.variable}; set it in the image to {install.what} "
             f"({install.instructions})"
         )
-    return Software(image, found.python, found.through_entrypoint)
+    variables = dict(
+        line.partition("=")[::2] for line in engine.api.inspect_image(image)["Config"].get("Env") or ()
+    )
+    compat_folder = variables.get("_CUDA_COMPAT_PATH") or None
+    return Software(image, found.python, found.through_entrypoint, compat_folder=compat_folder)
 
 
 def _locked_image(engine: Engine, target: Target) -> str:

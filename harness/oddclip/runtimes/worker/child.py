@@ -8,11 +8,11 @@ import sys
 import tempfile
 import time
 
-from . import cuda, processes, surroundings, watching
+from . import cuda, machine, processes, surroundings, watching
 from .batch import Batch, read_returned
 from .command import Command
 from .exceptions import describe_current
-from .importing import announcing_imports, load_file
+from .importing import announcing_imports, load_file, when_imported
 from .preloading import Imports
 from .record import Record, flush
 
@@ -32,7 +32,7 @@ def live(staging, request, log):
         pid = os.getpid()
         record.tell(is_copy=True, rank=rank, cuda_started_at=cuda.started_at())
         if request["do"] == "find-gpu":
-            facts = dict(surroundings.describe_gpu(), ending="returned")
+            facts = dict(machine.describe_gpu(), ending="returned")
         else:
             orders = dict(request["watch"], folder=record.folder, mirror=command and command.mirror)
             watching.pass_on(orders)
@@ -125,6 +125,8 @@ def _call_step(batch, request, orders, record):
     if request["in_workdir"]:
         os.chdir(batch.workdir)
     describe = _describer(request, lambda file: file.startswith(os.path.dirname(record.folder)))
+    if batch.device == "cuda" and batch.rank:
+        when_imported("torch", lambda torch: cuda.default_to(torch, batch.rank))
     watch = watching.start(orders, record)
     try:
         value = function(batch)

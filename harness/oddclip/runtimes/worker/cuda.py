@@ -138,6 +138,12 @@ def cap_memory(torch, most):
     torch.cuda._lazy_call(cap)
 
 
+def default_to(torch, device):
+    # type: (Any, int) -> None
+    """Makes a plain "cuda" mean that GPU, from whenever CUDA starts."""
+    torch.cuda._lazy_call(lambda: torch.cuda.set_device(device))
+
+
 def memory_facts():
     # type: () -> Dict[str, Any]
     """The most that torch has held on a GPU, which is what a cap counts."""

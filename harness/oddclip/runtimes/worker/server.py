@@ -63,6 +63,9 @@ def _answer_requests(staging, host):
         request = _receive(host)
         if request["do"] == "quit":
             return
+        if request["do"] == "settle":  # the last case's processes have ended by now
+            _reply(host, request)
+            continue
         if request["do"] == "import":
             _reply(host, request, processes=[_import(request, host)])
             spared = set(processes.descendants())  # what an import started serves every case

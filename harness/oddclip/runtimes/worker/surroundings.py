@@ -1,6 +1,5 @@
-"""Which software and which GPU a child has."""
+"""Which software a child has."""
 
-import ctypes
 import importlib
 import sys
 
@@ -38,21 +37,3 @@ def _installed_version(package):
         return importlib.import_module("importlib.metadata").version(package)
     except ImportError:  # an old Python, or no such distribution
         return None
-
-
-def describe_gpu():
-    # type: () -> Dict[str, Any]
-    """Asks the driver, so that the answer holds for any toolkit."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return {"problem": "the NVIDIA driver's library, libcuda.so.1, is not there"}
-    device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
-    status = (
-        driver.cuInit(0)
-        or driver.cuDeviceGet(ctypes.byref(device), 0)
-        or driver.cuDeviceGetName(name, len(name), device)
-    )
-    if status:
-        return {"problem": "the NVIDIA driver finds no usable GPU (CUDA error %d)" % status}
-    return {"gpu_name": name.value.decode("utf-8", "replace")}
