@@ -146,3 +146,22 @@ def test_a_zeroed_ctc_loss_beside_another_loss_is_a_note(run_fuller):
         "trained",
         ["the CTC loss of 1 clip was infinite, and was set to zero"],
     )
+
+
+MASKED = """
+def step(batch):
+    import torch
+    model = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(50, 1))
+    assert model.weight.shape == (1, 50)
+    files = [open(clip.path, "rb").read() for clip in batch.clips]
+    heard = model(torch.tensor([list(file[-50:]) for file in files]).float())
+    loss = heard[[clip.samples > 400 for clip in batch.clips]].mean()
+    loss.backward()
+    return loss.item()
+"""
+
+
+def test_audio_under_the_models_own_mask_is_seen_to_enter_a_model_with_weight_norm(project, torch_python):
+    result = project.result(project.step(MASKED), "100", "3s", python=torch_python)
+    assert result.verdict == "trained"
+    assert "the model's own mask" in result.probes[0]["why"]

@@ -117,7 +117,8 @@ class Loop(object):
         """Whether this call holds the batch. If not, a call within it may."""
         self.modules[id(module)] = module
         tensor = self._first_float(arguments, 0)
-        if tensor is None:
+        # weight_norm calls a module on the weights while the model is being built.
+        if tensor is None or isinstance(tensor, self.torch.nn.Parameter):
             return False
         with_gradients = self.torch.is_grad_enabled()
         if self.round and self.round.module is module and self.round.with_gradients != with_gradients:
