@@ -94,7 +94,7 @@ class DatasetChecks(BaseSession):
             settings=deciding | {"columns": columns, "allow_commands": allow_commands},
             seconds=round(time.monotonic() - start, 3),
         )
-        result.notes += _encoding_notes(opened)
+        result.notes[:0] = _encoding_notes(opened)
 
         def save_copy(target: Path) -> None:
             unreadable = int(prober.scan.where(lambda kind: kind.flaw in UNREADABLE).sum())
