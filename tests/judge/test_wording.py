@@ -41,6 +41,7 @@ UNCLEAR = [
     ("num_frames must be at least 3", "names neither"),
     ("`labels` must be a tensor", "names neither"),
     ("expected labels.shape[0] == frames[1]", "names neither"),
+    ("Output shape mismatch for audio_signal: expected (batch, time), found [2, 32000, 2]", "names neither"),
     ("--num-frames must be positive", "names neither"),
     ("/data/audio/settings.json is missing", "names neither"),
     ("the config file needs a section", "names neither"),

@@ -16,6 +16,7 @@ _LOSS = re.compile(r"(?i)(?<![a-z])(?:loss(?:es)?|gradients?|objective)(?![a-z])
 _NOT_FINITE = re.compile(r"(?i)\b(?:nans?|infs?|infinite|not finite|non-?finite)\b")
 _FORESEEN = re.compile(r"(?i)\b(?:would|will|avoid|prevent|otherwise)\b")
 _DIMENSIONS = re.compile(r"(?i)\bdimension(?:s|al)?\b")
+_SHAPES = re.compile(r"(?i)\bshapes?\b")
 _CHANNELS = re.compile(r"(?i)\b(?:channels?|mono|stereo)\b")
 _OF_CLIPS = re.compile(r"(?i)\b(?:mono|stereo|single.channel|(?:audio|clip|utterance) (?:length|duration))\b")
 _MODEL_PARTS = re.compile(r"(?i)\b(?:layers|blocks|heads|codebooks?)\b")
@@ -97,7 +98,7 @@ class Reading:
     @property
     def has_subject(self) -> bool:
         measured = (self.quote == Quote.OWN or self.on_oddity) and not self.has(vocabulary.TENSORS)
-        in_code = self.has(_CODE_FOR_AUDIO) and self.has(vocabulary.FAULT)
+        in_code = self.has(_CODE_FOR_AUDIO) and self.has(vocabulary.FAULT) and not self.has(_SHAPES)
         return self.named or measured or in_code or self.has(vocabulary.SUBJECT)
 
     @property
