@@ -163,3 +163,20 @@ def test_a_record_leaves_a_run_against_released_results_green(old):
     run(old, *OLD, "added-1", record=True)
     ended = run(old, *OLD, "added-1", against="results.json")
     assert (ended.exit_status, any(each.grace for each in ended.results)) == (0, False)
+
+
+def test_a_failure_that_was_filed_under_its_cause_may_now_pass_on_its_wrapper(project):
+    project.on_short_clips("""\
+        import wave
+        try:
+            wave.open(os.devnull)
+        except EOFError as error:
+            raise RuntimeError("Failed to decode audio samples") from error
+        """)
+    entry = f'step = "{STEP}"\nverdict = "crashed"\ndevice = "cpu"\ncases = ["one-sample"]'
+    outcomes = []
+    for signature in ("EOFError | train.py:step", "EOFError | train.py:other"):
+        project.write("known.toml", f'format = 1\n[[failure]]\n{entry}\nsignature = "{signature}"\n')
+        status, results = project.run_json(f"{STEP}::one-sample", "--known=known.toml")
+        outcomes.append((status, results["one-sample"]["verdict"]))
+    assert outcomes == [(0, "rejected"), (1, "rejected")]

@@ -2,7 +2,9 @@
 
 import re
 
+from oddclip.judge.signature import SEPARATOR, signature_of
 from oddclip.judge.verdict import Reason, Verdict
+from oddclip.logs.chain import Error, Frame
 from oddclip.runner.result import Result
 
 # Every reason code that edition 1 did not have, and the edition that added it.
@@ -77,8 +79,20 @@ def is_judged_more_kindly(verdict: str, signature: str, result: Result, edition:
     """Whether a failure recorded in `edition` may pass now with the step unchanged."""
     if REVISED_STEPS.get(result.step, 1) > edition:
         return True
-    same_error = (verdict, signature, result.verdict) == (Verdict.CRASHED, result.signature, Verdict.REJECTED)
+    same_error = (verdict, result.verdict) == (Verdict.CRASHED, Verdict.REJECTED) and (
+        signature == result.signature or _is_a_cause(signature, result)
+    )
     return edition == 1 and (same_error or (verdict, result.verdict) == (Verdict.DROPPED, Verdict.FILTERED))
+
+
+def _is_a_cause(signature: str, result: Result) -> bool:
+    """An error whose words fell short was filed under its cause, and now passes under its own signature."""
+    for cause in result.errors[1:]:
+        frames = tuple(Frame(frame["file"], frame["function"]) for frame in cause["frames"])
+        own = signature_of(Error(cause["type"], "", frames))
+        if own.split(SEPARATOR) == signature.split(SEPARATOR)[:2]:
+            return True
+    return False
 
 
 def _passed_on_its_words(result: Result) -> bool:
