@@ -33,5 +33,4 @@ jobs:
           select: edge # reports name old releases, whose torch knows no recent GPU
           device: cuda
           runtime: ${{ matrix.runtime }}
-          cache: "false"
           artifact: gpu-${{ matrix.runtime }}

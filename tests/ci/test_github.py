@@ -1,83 +1,157 @@
-"""The action's own commands, run as a runner would run them, and what the workflows promise."""
+"""The action's own steps, as a runner executes them, and what the workflows promise."""
 
 import json
 import os
-import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import yaml
 
+from github_runner import ROOT, Runner
 from training_script import COMMAND, LOSS, write_script
 
-ROOT = Path(__file__).parents[2]
-ACTION = ROOT / ".github/actions/oddclip"
 WORKFLOWS = {path.name: yaml.safe_load(path.read_text()) for path in (ROOT / ".github/workflows").iterdir()}
+SHORT = {"names": "train.py:step", "select": "no-samples or stereo-alone", "workers": "1"}
+hosted_runner = pytest.mark.xdist_group("hosted runner")
 
 
-def run_action(project, inputs, *, install=True):
-    action = yaml.safe_load((ACTION / "action.yml").read_text())
-    values = {f"inputs.{name}": inputs.get(name, each["default"]) for name, each in action["inputs"].items()}
-    values["steps.python.outputs.python-path"] = sys.executable
-    runner = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")} | {
-        "GITHUB_ACTION_PATH": str(ACTION),
-        "GITHUB_WORKSPACE": str(project.folder),
-        "GITHUB_OUTPUT": str(project.temporary / "output"),
-        "GITHUB_STEP_SUMMARY": str(project.temporary / "summary"),
-        "RUNNER_TEMP": str(project.temporary),
-    }
-    if not install:
-        (project.temporary / "oddclip-venv").symlink_to(sys.prefix)
-    for step in [step for step in action["runs"]["steps"] if "run" in step][0 if install else 1 :]:
-        assert "${{" not in step["run"]
-        own = {
-            name: re.sub(r"\${{ (\S+) }}", lambda m: values[m[1]], text) for name, text in step["env"].items()
-        }
-        command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
-        done = subprocess.run(command, cwd=project.folder, env=runner | own, capture_output=True, text=True)
-        if done.returncode:
-            break
-    return done
+@pytest.fixture(scope="module")
+def runner(tmp_path_factory):
+    """Its tests are as the steps of one job, so oddclip is installed once."""
+    return Runner(tmp_path_factory.mktemp("hosted"))
 
 
 @pytest.mark.slow
-def test_the_action_installs_a_wheel_runs_and_reports(project):
+@hosted_runner
+def test_the_action_installs_a_wheel_runs_and_reports(runner, project):
     project.on_short_clips("raise KeyError('</pre>\\n\\n# <img src=x>\\n::error::forged')")
-    done = run_action(project, {"names": "train.py:step", "select": "no-samples or stereo-alone"})
-    assert done.returncode == 1, done.stderr
-    (annotation,) = [line for line in done.stdout.splitlines() if line.lstrip().startswith("::")]
+    job = runner.use_the_action(project, SHORT | {"workers": "2"})
+    assert job.status == 1, job.log
+    (annotation,) = [line for line in job.log.splitlines() if line.lstrip().startswith("::")]
     assert annotation.startswith("::error file=train.py,line=8,title=train.py%3Astep")
-    summary = (project.temporary / "summary").read_text()
-    assert "1 trained, 1 crashed" in summary
-    assert "<img" not in summary
-    out = project.temporary / "oddclip-results"
+    assert "1 trained, 1 crashed" in job.summary
+    assert "<img" not in job.summary
+    out = Path(job.used["actions/upload-artifact"]["path"])
     assert len(json.loads((out / "results.json").read_text())["results"]) == 2
     assert len(ElementTree.parse(out / "junit.xml").findall(".//testcase")) == 2
     assert (out / "results.html").exists()
+    assert job.used["actions/cache/save"] == job.used["actions/cache/restore"]  # though the job is red
 
-    installed = project.temporary / "oddclip-venv/bin/oddclip"
+    installed = runner.temporary / "oddclip-venv/bin/oddclip"
     refused = subprocess.run([installed, "run", "kaldi", "--record"], capture_output=True, text=True, cwd="/")
     assert refused.returncode == 2
     assert "part of the installed package" in refused.stderr
-    top_level = {path.name for path in project.temporary.glob("oddclip-venv/lib/*/site-packages/*")}
+    top_level = {path.name for path in runner.temporary.glob("oddclip-venv/lib/*/site-packages/*")}
     assert not {"cases", "fixtures", "harness"} & top_level
 
 
 @pytest.mark.slow
+@hosted_runner
 @pytest.mark.parametrize("name", ["command", "names"])
-def test_the_action_takes_a_command_with_quotes_on_several_lines(project, name):
+def test_the_action_takes_a_command_with_quotes_on_several_lines(runner, project, name):
     write_script(project)
     (project.folder / "train.py").rename(project.folder / "it's $HOME.py")
     command = COMMAND.replace("train.py", '"it\'s $HOME.py" \\\n ') + "\n"
     inputs = {name: command, "select": "empty-transcript", "phase": "valid", "loss": LOSS, "workers": "1"}
-    done = run_action(project, inputs, install=False)
-    assert done.returncode == 1, done.stderr
-    (annotation,) = [line for line in done.stdout.splitlines() if line.startswith("::")]
+    job = runner.use_the_action(project, inputs)
+    assert job.status == 1, job.log
+    (annotation,) = [line for line in job.log.splitlines() if line.startswith("::")]
     assert annotation.startswith("::error file=scoring.py,line=3,")
     assert "crashed in validation::" in annotation
+
+
+@pytest.mark.slow
+@hosted_runner
+def test_the_action_records_prunes_and_compares(runner, project):
+    def use(**inputs):
+        return runner.use_the_action(project, SHORT | inputs).status
+
+    out = runner.temporary / "oddclip-results"
+    project.on_short_clips("raise KeyError(1)")
+    assert use(known="known.toml", record="true") == 0
+    assert "KeyError" in (out / "known.toml").read_text()
+    project.on_short_clips("pass")
+    assert use(known="known.toml", prune="true") == 0
+    assert "KeyError" not in (out / "known.toml").read_text()
+    (out / "results.json").rename(project.folder / "main.json")
+    project.on_short_clips("raise ValueError('the audio is too short')")
+    assert (use(against="main.json"), use(record="yes")) == (1, 2)
+
+
+@pytest.mark.slow
+@hosted_runner
+def test_the_caches_key_follows_all_that_decides_what_is_built(runner, project):
+    def use(**variables):
+        job = runner.use_the_action(project, {"names": "no-such-toolkit"}, variables)
+        assert (job.status, "actions/cache/save" in job.used) == (2, False)
+        return job.used["actions/cache/restore"]["key"]
+
+    keys = [use(UV_TORCH_BACKEND="cpu"), use(UV_TORCH_BACKEND="cu126"), use(UV_TORCH_BACKEND="cpu")]
+    project.write("kit/locks/1.0.toml", "format = 1")
+    keys.append(use(UV_TORCH_BACKEND="cpu"))
+    assert (keys[0] == keys[2], len(set(keys))) == (True, 3)
+
+
+def python_of_a_tool_cache(folder):
+    """As setup-python unpacks one outside a hosted runner: it cannot find a library of its own."""
+    setting = sysconfig.get_config_var
+    for name in ("bin", "lib"):
+        (folder / name).mkdir(parents=True)
+    standard = Path(sysconfig.get_path("stdlib"))
+    (folder / "lib" / standard.name).symlink_to(standard)
+    (folder / "start.c").write_text(
+        "int Py_BytesMain(int, char **); int start(int n, char **v) { return Py_BytesMain(n, v); }"
+    )
+    (folder / "main.c").write_text(
+        "int start(int, char **); int main(int n, char **v) { return start(n, v); }"
+    )
+    libpython = [f"{setting('LIBDIR')}/{setting('INSTSONAME')}", f"-Wl,-rpath,{setting('LIBDIR')}"]
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "start.c", *libpython, "-o", "lib/libstart.so"], cwd=folder, check=True
+    )
+    subprocess.run(["cc", "main.c", "-Llib", "-lstart", "-o", "bin/python"], cwd=folder, check=True)
+    return folder / "bin/python"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_ENABLE_SHARED"), reason="needs a shared libpython")
+def test_a_self_hosted_runner_without_a_python(project, tmp_path):
+    python = python_of_a_tool_cache(tmp_path / "tool cache")
+    assert subprocess.run([python, "-V"], capture_output=True).returncode == 127
+    programs = tmp_path / "programs"
+    programs.mkdir()
+    for program in Path("/usr/bin").iterdir():
+        if not program.name.startswith("python"):
+            (programs / program.name).symlink_to(program)
+    project.on_short_clips("pass")
+    runner = Runner(tmp_path / "runner", "self-hosted", python)
+    job = runner.use_the_action(project, SHORT, {"PATH": str(programs)})
+    assert job.status == 0, job.log
+    assert set(job.used) == {"actions/setup-python", "actions/upload-artifact"}
+
+
+@pytest.mark.docker
+@pytest.mark.skipif(os.geteuid() != 0, reason="an engine needs root")
+def test_the_private_engine_leaves_another_engines_bridge_alone(tmp_path_factory):
+    script = (
+        ". .ci/engine; ip link add docker0 type bridge || exit 77; export DOCKER_HOST=unix://$ENGINE_FOLDER/s"
+    )
+    script += "; mkdir $ENGINE_FOLDER/tmp; engine_launch && echo started; engine_stop; cat /proc/net/dev"
+    variables = os.environ | {"ENGINE_FOLDER": str(tmp_path_factory.mktemp("e"))}
+    done = subprocess.run(
+        ["unshare", "--net", "bash", "-c", script], cwd=ROOT, env=variables, capture_output=True, text=True
+    )
+    if done.returncode == 77:
+        pytest.skip("this kernel has no bridges")
+    assert ("started" in done.stdout, "docker0:" in done.stdout, "oddclip0:" in done.stdout) == (
+        True,
+        True,
+        False,
+    ), done.stderr
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)
