@@ -48,7 +48,8 @@ _NOT_MADE = re.compile(
 _PARTS = re.compile(
     r"(?i)\b(?:characters?|tokens?|symbols?|letters?|words?|labels?|transcripts?|text|end|tail|last|beyond)\b"
 )
-_MISFIT = re.compile(r"(?i)\b(?:is|are|was|were) too (?:short|long)\b")
+_MISFIT = re.compile(r"(?i)\b(?:is|are|was|were|audio|clip|utterance) too (?:short|long)\b")
+_BY_A_MEASURE = re.compile(r"(?i)ed (?:out )?(?:by|for|due to) (?:\w+ )?(?:duration|length)\W{1,3}[1-9]\d*$")
 # In "skipping row 0", the number is a name.
 _NUMBERED = re.compile(
     r"(?i)\b(row|line|sample|item|example|utterance|utt|entry|segment|index|batch) #?\d+\b"
@@ -58,6 +59,7 @@ _SO_MANY = re.compile(r"(?<![\w.])[1-9]\d*(?:(?: (?:out )?of | ?/ ?)\d+)? (?:\w+
 _UNFIT = re.compile(r"(?i)\b(?:missing|invalid|bad|failed)\b")
 _FILLERS = re.compile(r"(?i)\b(?:it|this|that|the|them|will|be|is|was|so|and|we|now|current|batch|warning)\b")
 _REASON = re.compile(r"(?i):|：|\b(?:because|since|as|due|that|which|from the)\b")
+_DONE_BEFORE = re.compile(r"(?i)\balready (?:ha(?:s|ve)|exist|processed|done|computed)")
 _IDLE = re.compile(r"(?i)\b(?:already|previous\w*|disabl\w+|enabl\w+|loss)\b")
 _SIGNS_OF_LOSS = (vocabulary.LEAVING, vocabulary.CUTTING, _TALLY, _MISFIT, _SO_MANY)
 
@@ -127,11 +129,20 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
             return 0
     if _tallies_fewer(reading.prose):
         return 1
+    if leaving and _BY_A_MEASURE.search(reading.prose) and not reading.has(_NONE):
+        return 1
     if not leaving and reading.has(_MISFIT) and not reading.has(vocabulary.PROGRESS):
-        return int(reading.has_subject and not reading.has(vocabulary.SETUP) and not reading.has(_NONE))
+        return int(
+            reading.has_subject
+            and not reading.has(vocabulary.SETUP)
+            and not _NONE.match(reading.prose)
+            and not reading.has(_NO_CLIPS)
+        )
     if not leaving:
         return int(_counts_faulty_clips(reading))
     if _counts_a_loss(message) is False:
+        return 0
+    if reading.has(_DONE_BEFORE) or (reading.has(vocabulary.SETUP) and not reading.has(vocabulary.CLIPS)):
         return 0
     if reading.has(_IDLE) and not _COUNT.search(reading.prose) and not reading.has(vocabulary.FAULT):
         return 0

@@ -74,6 +74,15 @@ FAULT = _words(
     r"|troppo (?:cort|brev|lung)|vuot[oa]|слишком|пуст[аоы]|поврежд|превыша)",
 )
 
+# A fault that is said of the audio itself, so that nothing else in the sentence can take it over.
+OUTRIGHT = _words(
+    r"(?:empty|silent|corrupt(?:ed)?|truncated) (?:input )?"
+    r"(?:audio|wav\w*|clip|utterance|recording|transcript)"
+    r"(?! (?:list|dir\w*|folder|path|file ?(?:list|name)))"
+    rf"|{_SOUND} (?:\w+ )?too (?:short|long)|not an? (?:valid )?(?:riff|wave?|flac)"
+)
+SAMPLE_FORMAT = _words(r"(?:u?int|float|complex)(?:8|16|24|32|64|128)|floating.point|\d+.bit")
+
 # What only a clip can be or have, so that a sentence with it is about the clip whatever else it mentions.
 MEASURE = _words(
     r"sampl(?:e|ing) ?(?:rates?|frequency)|durations?|mono|stereo|\d*k?hz|seconds|too (?:short|long)"

@@ -19,7 +19,9 @@ _DIMENSIONS = re.compile(r"(?i)\bdimension(?:s|al)?\b")
 _SHAPES = re.compile(r"(?i)\bshapes?\b")
 _CHANNELS = re.compile(r"(?i)\b(?:channels?|mono|stereo)\b")
 _OF_CLIPS = re.compile(r"(?i)\b(?:mono|stereo|single.channel|(?:audio|clip|utterance) (?:length|duration))\b")
-_MODEL_PARTS = re.compile(r"(?i)\b(?:layers|blocks|heads|codebooks?)\b")
+_AUDIO = re.compile(r"(?i)\b(?:audio|wav(?:e|eform)?|signal)s?\b")
+_A_FORM = re.compile(r"(?i)\bmono\b|\d ?k?hz\b")
+_MODEL_PARTS = re.compile(r"(?i)\b(?:layers|blocks|groups|heads|codebooks?)\b")
 _LABEL = re.compile(r"(?i)^\W*(?:error|fatal)\W*:")
 _SENTENCE_END = re.compile(r"(?i)[.!?] |[。；]|, (?=please|try|consider)")  # advice may speak of anything
 # What a sentence opens with is what it is about.
@@ -80,15 +82,19 @@ class Reading:
     @classmethod
     def of(cls, message: str, clues: Clues, among: Collection[str] | None = None) -> "Reading":
         """Only the measures of the clips that it names count, or else those of the ids `among`."""
-        message = _QUOTED_BACK_END.sub(" ", message)
+        message = _QUOTED_BACK_END.sub(" ", message).replace("RIFF/", "RIFF ")
         plain = re.sub(r"`(audio|waveform|transcript)`(?= (?:is|has|must) )", r"\1", clues.prose(message))
+        if "channels" in clues.oddities(among) and not vocabulary.TENSORS.search(
+            plain
+        ):  # then they are its own
+            plain = re.sub(r"(?i)\binput(?=[- ]channels)", "audio", plain)
         prose = _IDIOM.sub(" ", _IDENTIFIER.sub(" ", plain))
         named = clues.names_clip(message) or bool(AUDIO_FILE.search(message))
         quote = clues.quote_in(message, among)
         spelt_out = _IDIOM.sub(" ", re.sub(r"[_.`-]", " ", plain))
         on_oddity = any(vocabulary.ODDITIES[each].search(spelt_out) for each in clues.oddities(among))
         code = _OPENS_WITH_CODE.match(message)
-        tied = named or quote == Quote.OWN or (on_oddity and _OF_CLIPS.search(prose))
+        tied = clues.names_clip(message) or quote == Quote.OWN or (on_oddity and _OF_CLIPS.search(prose))
         on_setting = bool(code and not (tied or _CODE_FOR_A_CLIP.fullmatch(code[1])))
         return cls(" ".join(_LABEL.sub("", prose).split()), named, quote, on_oddity, on_setting)
 
@@ -99,12 +105,16 @@ class Reading:
     def has_subject(self) -> bool:
         measured = (self.quote == Quote.OWN or self.on_oddity) and not self.has(vocabulary.TENSORS)
         in_code = self.has(_CODE_FOR_AUDIO) and self.has(vocabulary.FAULT) and not self.has(_SHAPES)
-        return self.named or measured or in_code or self.has(vocabulary.SUBJECT)
+        return (
+            self.named or measured or in_code or any(map(self.has, (vocabulary.SUBJECT, vocabulary.OUTRIGHT)))
+        )
 
     @property
     def states_fault(self) -> bool:
         """In words. The sentence that does so is not about a setting, unless it also quotes the clip."""
         for sentence in _SENTENCE_END.split(self.prose):
+            if vocabulary.OUTRIGHT.search(sentence) or self._demands_a_form(sentence):
+                return True
             fault = vocabulary.FAULT.search(sentence)
             if not (fault or self._demands_of_clip(sentence) or self._denies_of_clip(sentence)):
                 continue
@@ -115,6 +125,14 @@ class Reading:
             if fault and (fault.end() <= setup.start() or (subject and subject.end() + 12 < setup.start())):
                 return True
         return False
+
+    def _demands_a_form(self, sentence: str) -> bool:
+        """Of the audio's samples, or of the very rate or channels that this clip lacks, whoever wants it."""
+        if not vocabulary.DEMAND.search(sentence) or self.has(vocabulary.TENSORS):
+            return False
+        if vocabulary.SAMPLE_FORMAT.search(sentence):
+            return bool(_AUDIO.search(sentence))
+        return self.on_oddity and bool(_A_FORM.search(sentence))
 
     def _demands_of_clip(self, sentence: str) -> bool:
         """Code demands things of its callers too, so "must" or "expected" needs a tie to the clip."""
