@@ -1,5 +1,6 @@
 """What `triage`, `new` and `repro` answer, as documents and as text."""
 
+import re
 import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -164,8 +165,9 @@ def draft_text(draft: Draft) -> str:
 def repro_text(repro: Repro) -> str:
     if repro.out is None:
         return explain(repro)
-    files = [name for name in repro.files if not name.startswith("clips/")]
-    lines = [explain(repro), "", f"wrote {repro.out}: clips/, {listed(files, MOST_FILES)}"]
+    # Only the code is worth listing file by file.
+    files = list(dict.fromkeys(re.sub(r"^(?!code/)([^/]+/).*", r"\1", name) for name in repro.files))
+    lines = [explain(repro), "", f"wrote {repro.out}: {listed(files, MOST_FILES)}"]
     if repro.verified:
         lines.append("repro.py was run, and fails in the same way. Paste report.md, and attach the folder.")
     elif repro.verified is None:
