@@ -39,7 +39,7 @@ def run_elsewhere(project, tmp_path):
         ("os.kill(os.getpid(), 11)", (), "crashed", -signal.SIGSEGV, "train.py"),
         ("batch.run(['sh', '-c', 'kill -ABRT $$'])", (), "crashed", 1, "sh ended with signal 6"),
         ("return float('nan')", (), "nonfinite", 1, "the loss is nan"),
-        ("return {'loss': 1.0, 'used': [batch.clips[1].id]}", (), "dropped", 1, "1 of 2 clips never reached"),
+        ("return {'loss': 1.0, 'used': ['clip002']}", (), "dropped", 1, "1 of 2 clips never reached"),
         ("return {'loss': 1.0, 'grad_norm': 0}", (), "dropped", 1, "every gradient is zero"),
         ("time.sleep(600)", ("--timeout", "0.5"), "hung", -signal.SIGALRM, "train.py"),
         ("held = b'x' * (200 << 20)", ("--memory", "100M"), "oom", 1, "more than 100 MiB"),

@@ -167,8 +167,10 @@ def _read_used(used, clip_ids):
     if used is None:
         return {}
     if isinstance(used, (list, tuple, set, frozenset)):
-        if all(each in clip_ids for each in used):
-            left_out = [each for each in clip_ids if each not in used]
+        tagged = {each.rpartition("-")[0]: each for each in clip_ids}  # results show ids without their tags
+        named = [each if each in clip_ids else tagged.get(str(each)) for each in used]
+        if None not in named:
+            left_out = [each for each in clip_ids if each not in named]
             return {"used": len(clip_ids) - len(left_out), "left_out": left_out}
     else:
         try:
