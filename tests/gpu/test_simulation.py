@@ -78,6 +78,18 @@ def test_half_precision_overflows(ask):
 
 
 @pytest.mark.parametrize(
+    ("size", "dtype", "expected"),
+    [(512, "float16", "(512+0j)"), (400, "float16", "powers of two"), (512, "bfloat16", "BFloat16")],
+)
+def test_a_half_precision_spectrum_has_the_limits_of_cufft(ask, size, dtype, expected):
+    code = f"""
+        audio = torch.ones({size}, device="cuda", dtype=torch.{dtype})
+        answer = str(torch.stft(audio, {size}, center=False, return_complex=True)[0].item())
+    """
+    assert expected in ask(code)
+
+
+@pytest.mark.parametrize(
     ("code", "is_allowed"),
     [
         ("gpu + cpu", False),

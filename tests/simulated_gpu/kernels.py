@@ -204,6 +204,22 @@ def _softmax_backward(operator, gradient, output, dim, input_dtype):
     return operator(gradient, output, dim, gradient.dtype).to(input_dtype)
 
 
+def _fourier(operator, signal, dims, *args):
+    """cuFFT has float16 for powers of two, and no bfloat16. The CPU has neither."""
+    if signal.dtype == torch.bfloat16:
+        raise RuntimeError("cuFFT doesn't support tensor of type: BFloat16")
+    if signal.dtype not in (torch.float16, torch.complex32):
+        return operator(signal, dims, *args)
+    result = operator(signal.to(torch.complex64 if signal.is_complex() else torch.float32), dims, *args)
+    sizes = [(signal if result.is_complex() else result).shape[dim] for dim in dims]
+    if any(size.bit_count() != 1 for size in sizes):
+        raise RuntimeError(
+            "cuFFT only supports dimensions whose sizes are powers of two when computing in half precision, "
+            f"but got a signal size of{sizes}"
+        )
+    return result.to(torch.complex32 if result.is_complex() else torch.float16)
+
+
 def _to_copy(operator, tensor, **kwargs):
     return operator(tensor, **kwargs | {"non_blocking": False, "pin_memory": False})
 
@@ -212,6 +228,7 @@ SPECIAL = {
     **dict.fromkeys(PRODUCTS, _product),
     **dict.fromkeys(["_softmax", "_log_softmax"], _softmax),
     **dict.fromkeys(["_softmax_backward_data", "_log_softmax_backward_data"], _softmax_backward),
+    **dict.fromkeys(["_fft_r2c", "_fft_c2c", "_fft_c2r"], _fourier),
     "_to_copy": _to_copy,
 }
 
