@@ -1,8 +1,6 @@
 """Commands without torch: how they are started and judged, and what they may leave behind."""
 
-import os
 import subprocess
-import sys
 
 import pytest
 
@@ -182,10 +180,10 @@ def test_a_control_whose_loss_is_not_finite_gets_its_likely_causes(project, monk
 
 def test_a_failing_control_can_be_run_by_hand_on_the_data_that_is_kept(project, monkeypatch, tmp_path):
     monkeypatch.setenv("ODDCLIP_CACHE", str(tmp_path / "a cache"))
+    monkeypatch.setenv("PATH", str(tmp_path / "no python here"))
     script(project, then="print('epoch 1'); open(rows[0]['audio_filepath']); rows[0]['transcript']")
     result = run(project)
-    path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
-    by_hand = subprocess.run(result.command, shell=True, capture_output=True, text=True, env={"PATH": path})
+    by_hand = subprocess.run(result.command, shell=True, capture_output=True, text=True)
     assert "KeyError: 'transcript'" in by_hand.stderr
     assert all(part in explain(result) for part in (result.command, "epoch 1", '"audio_filepath"'))
 

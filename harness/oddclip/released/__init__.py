@@ -12,7 +12,7 @@ MOVED = {
     "oddclip.judge.result": ("runner.result",),
     "oddclip.known.failure": ("known.failures",),
     "oddclip.known.file": ("known.failures",),
-    "oddclip.runner.results": ("runner.settings", "runner.running"),
+    "oddclip.runner.results": ("runner.settings", "runner.findings", "runner.running"),
     "oddclip.runner.runner": ("released.adapters", "runner.running"),
     "oddclip.toolkits.loose": ("released.adapters", "toolkits.file_steps"),
 }

@@ -1,8 +1,10 @@
 """How far a training command runs, and what to tell someone whose command fails on healthy clips."""
 
 import hashlib
+import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -62,7 +64,7 @@ def goal_for(order: Order, command: Command, healthy: Training | None) -> Goal:
     )
 
 
-def keep_data(order: Order, step: Step) -> tuple[str, str]:
+def keep_data(order: Order, step: Step, python: str | None) -> tuple[str, str]:
     """Writes the order's data where it stays. Returns the shell line that runs on it, and a note on it."""
     name = hashlib.sha256(ascii((step.id, order.code, order.phase, order.ranks)).encode()).hexdigest()[:10]
     folder = cache_folder() / "controls" / name
@@ -72,6 +74,9 @@ def keep_data(order: Order, step: Step) -> tuple[str, str]:
         request = stage(order, folder, step.toolkit)[1]
         lines = [f"its data is kept in {folder}", *filter(None, [_first_row(request["words"], folder)])]
     variables = [f"{name}={shlex.quote(value)}" for name, value in request["variables"].items()]
+    programs = os.path.dirname(python or "")
+    if programs and programs != os.path.dirname(shutil.which("python") or ""):
+        variables.insert(0, f'PATH={shlex.quote(programs)}:"$PATH"')
     place = [] if request["cwd"] == str(Path.cwd()) else ["cd", shlex.quote(request["cwd"]), "&&"]
     launcher = [f"torchrun --standalone --nproc-per-node {order.ranks} --no-python"] if order.ranks else []
     return " ".join([*place, *variables, *launcher, shlex.join(request["words"])]), "; ".join(lines)

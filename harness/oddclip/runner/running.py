@@ -1,18 +1,15 @@
 """Runs this batch on this step, and gives the verdict. Every command and the plugin come through here."""
 
-import math
 import os
 import re
-import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from oddclip.clips.clip import ClipSpec
 from oddclip.clips.spec import format_clips
 from oddclip.errors import (
-    BuildError,
     GpuFaultError,
     HarnessError,
     UnavailableError,
@@ -23,11 +20,8 @@ from oddclip.files.tables import Scalar
 from oddclip.judge.batch import Evidence
 from oddclip.judge.checks import judge, loader_fault
 from oddclip.judge.evidence import Clues
-from oddclip.judge.frames import is_toolkit_code, where_raised
 from oddclip.judge.learning import unreached
-from oddclip.judge.verdict import Judgement, Reason, Verdict
-from oddclip.logs.chain import Error
-from oddclip.logs.programs import split_stack_dump
+from oddclip.judge.verdict import Reason, Verdict
 from oddclip.progress import log
 from oddclip.runner.commands import (
     check_command_flags,
@@ -37,6 +31,7 @@ from oddclip.runner.commands import (
     likely_cause,
     settled,
 )
+from oddclip.runner.findings import errored, skipped, try_command, unwatched, with_findings
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_options, takes, values_for
 from oddclip.runner.orders import Order, cycled
@@ -47,18 +42,9 @@ from oddclip.runner.settings import Settings, flags_to_repeat, option_flags
 from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Method, WorkerManager
 from oddclip.runtimes.facts import ProcessFacts
 from oddclip.toolkits.catalogue import release_named
-from oddclip.toolkits.commands import project_of
 from oddclip.toolkits.toolkit import Command, Release, Step
-from oddclip.units import counted
 
 DEFAULT_TIMEOUT = 120.0
-
-
-LOG_CHARACTERS = 6000
-MESSAGE_CHARACTERS = 4000
-# The staging folder is gone by the time anyone reads a result, and would make equal results differ.
-_STAGING = re.compile(r"(?<![\w./-])/[^\s'\"]*?oddclip-run-\w+/(?:\d+/(?:clips/|project/)?)?")
-_MIRRORED = re.compile(r".*/oddclip-run-\w+/\d+/project/(.+)")
 
 
 @dataclass(frozen=True)
@@ -161,13 +147,13 @@ class Runner:
         result = self._blank(step, order, healthy | own, locked)
         if result.ranks > 1 and not step.distributed:
             reason = "the step trains in one process; for ranks, give your own training command as the step"
-            return _skipped(result, Reason.NOT_DISTRIBUTED, reason)
+            return skipped(result, Reason.NOT_DISTRIBUTED, reason)
         try:
             return self._run_on_a_sound_gpu(job, order, result, locked, healthy)
         except UnavailableError as error:
-            return _skipped(result, Reason.UNAVAILABLE, str(error))
+            return skipped(result, Reason.UNAVAILABLE, str(error))
         except HarnessError as error:
-            return _errored(result, error)
+            return errored(result, error)
 
     def _run_on_a_sound_gpu(
         self, job: Job, order: Order, blank: Result, release: Release | None, healthy: Mapping[str, Scalar]
@@ -206,7 +192,7 @@ class Runner:
             control, prober = self._control(job, plan, healthy)
             result = self._with_surroundings(result, step, plan, control)
             if lack := _declared_lack(step, control.trial):
-                return _skipped(result, Reason.DECLARED_LACK, lack), None
+                return skipped(result, Reason.DECLARED_LACK, lack), None
             if not control.trained:
                 return self._control_failed(result, step, control.trial, healthy), control.trial
             if settings.gpu_memory and control.trial.evidence.process.training is None:
@@ -215,12 +201,12 @@ class Runner:
                 )
             if job.phase == "valid" and step.function and not control.trial.evidence.process.asked_phase:
                 reason = "the step has no validation phase, as it never reads batch.phase"
-                return _skipped(result, Reason.NO_SUCH_PHASE, reason), None
+                return skipped(result, Reason.NO_SUCH_PHASE, reason), None
             trial = self._try(step, plan, control.method, control.trial, order)
             judgement = trial.judgement
             found = prober.probe(trial) if job.probes and judgement.verdict == Verdict.TRAINED else []
         except HarnessError as error:
-            return _errored(result, error), None
+            return errored(result, error), None
         if found and found[-1].reached is False:
             judgement = unreached(trial.evidence, found[-1].part, found[-1].clip)
         result = with_findings(result, step, trial.evidence, judgement)
@@ -389,7 +375,7 @@ class Runner:
         if result.device in step.data_path_only:
             notes.append(f"on {result.device} only the data path works, so loss and gradients are not judged")
         if step.command and control.trained:
-            notes += _unwatched(evidence)
+            notes += unwatched(evidence)
         if "simulated" in (self._workers.gpu_name or "").lower():
             notes.append("the GPU is simulated, so this shows nothing about a real one")
         if result.device == "cuda" and control.trained and not evidence.training.on_gpu:
@@ -433,14 +419,11 @@ class Runner:
                 reason += f" {first}, or declare another control in toolkit.toml"
         if step.command and code in (Reason.CONTROL_FAILED, Reason.STEP_UNLOADABLE):
             key = f"{step.id} {result.phase} {control.order.ranks}"
-            command, data = self._kept[key] = self._kept.get(key) or keep_data(control.order, step)
+            python = evidence.outcome.main.software.python if result.runtime == "local" else None
+            command, data = self._kept[key] = self._kept.get(key) or keep_data(control.order, step, python)
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
         return with_findings(result, step, evidence, judgement)
-
-
-def _skipped(result: Result, code: Reason, reason: str) -> Result:
-    return replace(result, verdict=Verdict.SKIPPED, reason=reason, reason_code=code.value)
 
 
 def _declared_lack(step: Step, control: Trial) -> str | None:
@@ -453,15 +436,6 @@ def _declared_lack(step: Step, control: Trial) -> str | None:
     return None
 
 
-def _errored(result: Result, error: HarnessError) -> Result:
-    codes = {
-        BuildError: Reason.BUILD_FAILED,
-        GpuFaultError: Reason.GPU_FAULT,
-        UnfitGpuError: Reason.GPU_UNFIT,
-    }
-    return replace(result, reason=str(error), reason_code=codes.get(type(error), Reason.HARNESS_FAILED).value)
-
-
 def _was_in_torch(process: ProcessFacts) -> bool:
     frames = (frame for error in process.chain for frame in error.frames)
     return process.training is not None or any("/torch/" in frame.file for frame in frames)
@@ -470,102 +444,3 @@ def _was_in_torch(process: ProcessFacts) -> bool:
 def _who_started_cuda(control: Evidence) -> str:
     line = control.outcome.main.cuda_started_at
     return f": {line} starts CUDA during the import; move that into a function" if line else ""
-
-
-def _unwatched(control: Evidence) -> list[str]:
-    """What cannot be seen in this command."""
-    if control.training.backwards:
-        notes = []
-        if control.counted is None and control.phase == "train":
-            notes.append("the clips that enter this model cannot be counted, so only probes show one missing")
-        if control.training.optimizers and not control.training.updates and control.phase == "train":
-            notes.append(
-                "the healthy control makes gradients but no update, so what an update does to the weights "
-                "is not seen; if the command accumulates gradients, set that to 1"
-            )
-        return notes
-    if control.loss_pattern:
-        return ["no torch was seen to train, so gradients, updates and the clips used were not watched"]
-    return [
-        "no torch was seen to train, so loss, gradients, updates and the clips used were not watched; "
-        "--loss PATTERN reads the loss from the log"
-    ]
-
-
-def with_findings(result: Result, step: Step, evidence: Evidence, judgement: Judgement) -> Result:
-    outcome, process, training = evidence.outcome, evidence.process, evidence.training
-    staging = f"{os.path.dirname(evidence.clip_paths[0])}/" if evidence.clip_paths else "\0"
-
-    def tidy(text: str) -> str:
-        text = text.replace(staging, "")
-        return _STAGING.sub("", text) if "oddclip-run-" in text else text
-
-    chain, deciding, log = judgement.chain or process.chain, judgement.error, outcome.log
-    if (outcome.ending == "timeout" or process.ending == "died") and not judgement.chain:
-        log, frames = split_stack_dump(log)
-        deciding = Error(process.signal or "Timeout", "", frames) if frames else None
-        chain = (deciding,) if deciding else ()
-    loss, notes = process.loss, list(result.notes)
-    if evidence.program:
-        loss = training.bad_loss or next(iter(evidence.losses), None)
-    if judgement.verdict == Verdict.TRAINED and training.zeroed and evidence.phase == "train":
-        notes.append(f"the CTC loss of {counted(training.zeroed, 'clip')} was infinite, and was set to zero")
-    if (
-        result.ranks > 1
-        and process.ending in ("raised", "died")
-        and judgement.code != Reason.RANKS_OUT_OF_STEP
-    ):
-        notes.append(f"rank {process.rank} failed first")
-    return replace(
-        result,
-        verdict=judgement.verdict,
-        reason=tidy(judgement.reason),
-        reason_code=judgement.code.value,
-        message=tidy(judgement.message[:MESSAGE_CHARACTERS]),
-        signature=judgement.signature,
-        names_clip=judgement.names_clip,
-        advice=judgement.advice,
-        seconds=round(outcome.seconds, 4),
-        loss=_plain(loss),
-        grad_norm=_plain(process.grad_norm if training.grad_norm is None else training.grad_norm),
-        updates=training.updates if process.training else None,
-        used=evidence.counted if evidence.program and process.ending == "returned" else process.used,
-        peak_memory=outcome.peak_memory,
-        peak_gpu_memory=max((each.peak_gpu_memory or 0 for each in outcome.processes), default=0) or None,
-        error_type=judgement.error.type if judgement.error else None,
-        raised=where_raised(deciding) if deciding else None,
-        errors=[_stored(error, tidy(error.message[:MESSAGE_CHARACTERS]), step) for error in chain],
-        log=tidy(log[-(LOG_CHARACTERS // 4 if judgement.verdict == Verdict.TRAINED else LOG_CHARACTERS) :]),
-        notes=notes,
-    )
-
-
-def try_command(step: str, clips: Sequence[str], flags: Sequence[str]) -> str:
-    return shlex.join(["oddclip", "try", step, *clips, *flags])
-
-
-def _plain(number: float | None) -> float | str | None:
-    return number if number is None or math.isfinite(number) else str(number)
-
-
-def _stored(error: Error, message: str, step: Step) -> dict[str, Any]:
-    def lasting(file: str) -> str:
-        """A command may have run in a mirror of its project, which is gone."""
-        mirrored = _MIRRORED.fullmatch(file)
-        return (
-            str(project_of(step.command.folder.resolve()) / mirrored[1])
-            if mirrored and step.command
-            else file
-        )
-
-    frames = [
-        {
-            "file": lasting(frame.file),
-            "line": frame.line,
-            "function": frame.function,
-            "source": frame.source,
-            "toolkit": is_toolkit_code(frame),
-        }
-        for frame in error.frames
-    ]
-    return {"type": error.type, "message": message, "frames": frames}

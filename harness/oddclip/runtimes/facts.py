@@ -18,6 +18,7 @@ class Software:
     version: str | None = None  # the toolkit's
     imported_from: str | None = None
     used_gpu: bool | None = None  # None without torch
+    python: str | None = None  # its path
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a runtime must do: start a worker somewhere, and be sure of its end."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -53,7 +53,3 @@ class Process(Protocol):
 
 class Runtime(Protocol):
     def start(self, launch: Launch) -> Process: ...
-
-
-# Opening a runtime builds what its target lacks.
-OpenRuntime = Callable[[Target], Runtime]

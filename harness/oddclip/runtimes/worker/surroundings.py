@@ -28,6 +28,7 @@ def describe_software(package, module):
         "version": str(version) if version else None,
         "imported_from": getattr(imported, "__file__", None),
         "used_gpu": on_gpu,
+        "python": sys.executable,
     }
 
 
