@@ -21,7 +21,9 @@ def gpu_of_toolkit(gpu_libraries, tmp_path_factory):
     @functools.cache
     def prepare(name):
         toolkit = Catalogue.open().toolkit(name)
-        environment = prepare_environment(toolkit, toolkit.releases[0])
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delenv("UV_TORCH_BACKEND", raising=False)  # `cpu` would leave nothing to simulate
+            environment = prepare_environment(toolkit, toolkit.releases[0])
         return simulate(environment, gpu_libraries, tmp_path_factory.mktemp(f"gpu-{name}"))
 
     return prepare

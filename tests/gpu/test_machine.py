@@ -267,3 +267,30 @@ def test_one_batch_does_not_bring_down_every_gpu(project, machine, failing):
     with failing("short(batch)") as session:
         verdicts = [session.run("train.py:step", clip).verdict for clip in ("100", "2s")]
     assert verdicts == ["error", "trained"]
+
+
+@pytest.mark.parametrize(
+    ("symptom", "verdict"),
+    [
+        ("raise RuntimeError('CUDA error: unspecified launch failure')", "crashed"),
+        ("raise RuntimeError('CUDA out of memory. Tried to allocate 2.00 MiB')", "oom"),
+        ("os.kill(os.getpid(), 11)", "crashed"),
+        ("time.sleep(60)", "hung"),
+    ],
+)
+@pytest.mark.parametrize("is_lasting", [False, True], ids=["the batch's", "the GPU's"])
+def test_a_failure_is_the_gpus_if_the_control_now_fails_too(project, machine, symptom, verdict, is_lasting):
+    machine(gpus=2)
+    project.step(
+        f"""{ON_THE_GPU}
+def step(batch):
+    if start() == "0" and (short(batch) or os.path.exists("spoilt")):
+        open("{"spoilt" if is_lasting else "sound"}", "w").close()
+        {symptom}
+    return 1.0
+"""
+    )
+    with Session(folder=project.folder, device="cuda", no_probes=True, timeout=1) as session:
+        result = session.run("train.py:step", "100")
+    moved = "it was run again, since GPU 0 failed" in result.notes
+    assert (result.verdict, moved) == ("trained" if is_lasting else verdict, is_lasting)

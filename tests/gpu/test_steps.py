@@ -24,6 +24,8 @@ def step(batch):
         torch.nn.Embedding(3, 4).cuda()(torch.tensor([7]).cuda())
     if do == "allocate":
         torch.empty(300 << 20, dtype=torch.uint8, device="cuda")
+    if do == "lose the gpu":
+        open("lost", "w").close()
     loss = model(inputs).sum()
     (loss.cpu() if do == "move the loss" else loss).backward()
     return loss.item()
@@ -101,6 +103,27 @@ def test_a_command_must_train_on_the_gpu_too(session):
     assert trained.peak_gpu_memory
     stayed = session.run("python script.py {nemo} cpu", "3s,count=4")
     assert (stayed.reason_code, "{device}" in stayed.reason) == ("gpu_unused", True)
+
+
+def test_a_gpu_that_is_lost_in_the_middle_of_a_case_is_not_the_clips_fault(on_gpu, project, monkeypatch):
+    """Its error, "unspecified launch failure", is also that of a kernel which a batch has broken."""
+    monkeypatch.setenv("SIMULATED_FAULT", "lost")
+    monkeypatch.setenv("SIMULATED_FAULT_AFTER", str(project.folder / "lost"))
+    project.step(STEP)
+    with on_gpu(project) as session:
+        result = run(session, "lose the gpu")
+    assert (result.verdict, result.reason_code) == ("error", "gpu_fault"), explain(result)
+    assert "unspecified launch failure" in result.message
+
+
+def test_a_mig_instance_keeps_the_fork(on_gpu, project, monkeypatch):
+    """There `torch.cuda.is_available` cannot ask NVML, and starts CUDA."""
+    monkeypatch.setenv("SIMULATED_MIG", "2")
+    project.step(STEP)
+    with on_gpu(project) as session:
+        result = run(session, "nothing")
+    assert (result.verdict, result.isolation) == ("trained", "fork"), explain(result)
+    assert "asked at import: True 8 Simulated GPU" in result.log
 
 
 def test_a_step_without_torch_must_at_least_load_cuda(on_gpu, project):

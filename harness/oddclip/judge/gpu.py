@@ -3,7 +3,8 @@
 import re
 
 from oddclip.judge.batch import Evidence
-from oddclip.judge.verdict import Judgement, Reason
+from oddclip.judge.memory import exhausted_memory
+from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.units import counted
 
 # The words of cudaGetErrorString, cuGetErrorName, NVML and torch.
@@ -19,6 +20,12 @@ _UNFIT = re.compile(
     r"|forward compatibility was attempted|PTX was compiled with an unsupported toolchain"
     r"|Torch not compiled with CUDA"
 )
+# A bad batch gives these, and so does a GPU that falls off the bus in the middle of a step.
+_OF_CUDA = re.compile(
+    r"CUDA(?: runtime| driver)? error|cuDNN error|NCCL error|CU[A-Z]+_(?:STATUS|ERROR)_|cudaError"
+)
+_FAULT = "the GPU is busy, lost or faulty ({}), which says nothing about the clips"
+_SEE_DOCTOR = "see `oddclip doctor --device cuda`"
 
 
 def gpu_failed(evidence: Evidence) -> Judgement | None:
@@ -28,20 +35,34 @@ def gpu_failed(evidence: Evidence) -> Judgement | None:
     chain, log = evidence.process.chain, evidence.outcome.log
     for pattern, code, reason in (
         (_UNFIT, Reason.GPU_UNFIT, "the step's build does not fit this GPU or its driver ({}); use another"),
-        (
-            _FAULTY,
-            Reason.GPU_FAULT,
-            "the GPU is busy, lost or faulty ({}), which says nothing about the clips",
-        ),
+        (_FAULTY, Reason.GPU_FAULT, _FAULT),
     ):
         error = next((each for each in reversed(chain) if pattern.search(each.message)), None)
         # A library may warn of its own trouble on every run, while training goes well.
         is_news = evidence.control is not None and not pattern.search(evidence.clues.healthy_log)
         is_news = is_news or (evidence.control is None and not evidence.training.on_gpu)
         if found := pattern.search(error.message if error else log if is_news else ""):
-            reason = f"{reason.format(found[0])}; see `oddclip doctor --device cuda`"
+            reason = f"{reason.format(found[0])}; {_SEE_DOCTOR}"
             return Judgement(code, reason, error.message if error else "", error=error, chain=chain)
     return None
+
+
+def may_be_the_gpus(evidence: Evidence, found: Judgement) -> bool:
+    """Whether a GPU that was lost, froze or was filled by another job would give this failure too."""
+    if evidence.device != "cuda" or not found.verdict.is_defect:
+        return False
+    if found.verdict == Verdict.HUNG or found.code == Reason.DIED:
+        return True
+    return any(_OF_CUDA.search(each.message) or exhausted_memory(each) == "GPU" for each in found.chain)
+
+
+def blamed_on_the_gpu(found: Judgement, control: Judgement) -> Judgement:
+    """For a failure after which the healthy control, which had trained, failed as well."""
+    said = (control.message.strip() or control.reason).splitlines()[0][:200]
+    reason = _FAULT.format(f"the healthy control now fails too: {said}")
+    return Judgement(
+        Reason.GPU_FAULT, f"{reason}; {_SEE_DOCTOR}", found.message, error=found.error, chain=found.chain
+    )
 
 
 def stayed_on_the_cpu(evidence: Evidence) -> Judgement | None:

@@ -20,8 +20,9 @@ from oddclip.files.tables import Scalar
 from oddclip.judge.batch import Evidence
 from oddclip.judge.checks import judge, loader_fault
 from oddclip.judge.evidence import Clues
+from oddclip.judge.gpu import blamed_on_the_gpu, may_be_the_gpus
 from oddclip.judge.learning import unreached
-from oddclip.judge.verdict import Reason, Verdict
+from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.progress import log
 from oddclip.runner.commands import (
     check_command_flags,
@@ -203,7 +204,7 @@ class Runner:
                 reason = "the step has no validation phase, as it never reads batch.phase"
                 return skipped(result, Reason.NO_SUCH_PHASE, reason), None
             trial = self._try(step, plan, control.method, control.trial, order)
-            judgement = trial.judgement
+            judgement = self._unless_the_gpu_failed(step, plan, control, trial)
             found = prober.probe(trial) if job.probes and judgement.verdict == Verdict.TRAINED else []
         except HarnessError as error:
             return errored(result, error), None
@@ -214,6 +215,16 @@ class Runner:
         if settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
             result = replace(result, objection="--strict: the message does not name the clip")
         return result, trial
+
+    def _unless_the_gpu_failed(
+        self, step: Step, plan: WorkerPlan, control: Control, trial: Trial
+    ) -> Judgement:
+        """Where a failure's words do not tell the batch from the GPU, the control does, by running again."""
+        if may_be_the_gpus(trial.evidence, trial.judgement):
+            again = self._try(step, plan, control.method, None, control.trial.order)
+            if again.judgement.code == Reason.GPU_FAULT or may_be_the_gpus(again.evidence, again.judgement):
+                return blamed_on_the_gpu(trial.judgement, again.judgement)
+        return trial.judgement
 
     def order_for(self, job: Job, options: Mapping[str, Scalar]) -> Order:
         """What a worker is asked for a job whose phase is settled."""
