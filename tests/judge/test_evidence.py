@@ -35,6 +35,12 @@ def test_the_score_on_labelled_messages_does_not_fall(label):
     assert sum(BENCHMARK["passes"](row) == label for row in rows) >= 0.96 * len(rows) > 0
 
 
+def test_each_message_that_was_written_for_a_rule_is_judged_rightly():
+    rows = [row for row in BENCHMARK["read_rows"]() if row["origin"] == "own"]
+    assert rows
+    assert [row["text"] for row in rows if BENCHMARK["passes"](row) != row["passes"]] == []
+
+
 @pytest.mark.parametrize(
     ("message", "odd", "verdict"),
     [

@@ -59,9 +59,23 @@ _SO_MANY = re.compile(r"(?<![\w.])[1-9]\d*(?:(?: (?:out )?of | ?/ ?)\d+)? (?:\w+
 _UNFIT = re.compile(r"(?i)\b(?:missing|invalid|bad|failed)\b")
 _FILLERS = re.compile(r"(?i)\b(?:it|this|that|the|them|will|be|is|was|so|and|we|now|current|batch|warning)\b")
 _REASON = re.compile(r"(?i):|：|\b(?:because|since|as|due|that|which|from the)\b")
+_CONDITIONAL = re.compile(r"(?i)\b(?:if|may|might|checking|looking|searching|detecting|will)\b")
+_OF_CLIPS = re.compile(
+    r"(?i)\W*(?:out )?(?:[1-9]\d* |(?:this|the|an?) )?(?:(?:bad|invalid|short|long) )?(\w+)"
+)
+_ITEM = r"(?:item|sample|example|entry|row|cut|utterance|utt|clip|segment|recording|audio|batch)"
+_SKIP = r"(?:skip(?:ping|ped)?|drop(?:ping|ped)?|discard(?:ing|ed)?|ignor(?:e|ing|ed))"
+_ONE_ITEM = re.compile(
+    rf"(?i)\b(?:{_ITEM} (?:(?:at )?(?:index|idx)[ =])?#?\d+\b|(?:this|the current) {_ITEM}\b)"
+)
+_SKIPS_ONE = re.compile(rf"(?i)\b{_SKIP} (?:(?:bad|invalid) )?{_ONE_ITEM.pattern[4:]}")
+_ENDS_IN_A_SKIP = re.compile(rf"(?i)(?<=[.,;:!-] ){_SKIP}(?: it)?[.! ]*$")
+_A_CLIP = re.compile(rf"{vocabulary.CLIP.pattern}|\bsignal\b")
+_AN_ITEM = re.compile(r"(?i)\b(?:item|sample|example|entry|row|cut|sentence|text)\b")
 _DONE_BEFORE = re.compile(r"(?i)\balready (?:ha(?:s|ve)|exist|processed|done|computed)")
-_IDLE = re.compile(r"(?i)\b(?:already|previous\w*|disabl\w+|enabl\w+|loss)\b")
+_IDLE = re.compile(r"(?i)\b(?:already|previous\w*|disabl\w+|enabl\w+|loss|grad(?:ient)?s?)\b")
 _SIGNS_OF_LOSS = (vocabulary.LEAVING, vocabulary.CUTTING, _TALLY, _MISFIT, _SO_MANY)
+_SIGNS_OF_FAULT = (vocabulary.FAULT, vocabulary.DEMAND)
 
 
 class Announcement(NamedTuple):
@@ -111,12 +125,12 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
     named = [clip.id for clip in clues.named_in(line)]
     if named and left_out is not None and not any(each in left_out for each in named):
         return 0
-    if not named and not any(words.search(message) for words in _SIGNS_OF_LOSS):
+    if not named and not any(words.search(message) for words in (*_SIGNS_OF_LOSS, *_SIGNS_OF_FAULT)):
         return 0
     reading = Reading.of(message, clues, left_out)
     leaving = _clauses_that_leave(reading.prose)
     if named:
-        if leaving or _leaves_by_name(message, named):
+        if leaving or _leaves_by_name(message, named) or _skips_an_item(line):
             return 3
         return 2 if (in_part and _cuts(reading)) or _blames(reading) or _SWALLOWED.search(message) else 0
     if in_part:
@@ -127,7 +141,7 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
             return int(_counts_a_loss(message) is not False and not _NO_CLIPS.search(message))
         if left_out is not None:  # These clips trained, so whatever was left out whole was another.
             return 0
-    if _tallies_fewer(reading.prose):
+    if _tallies_fewer(reading.prose) or _skips_an_item(line):
         return 1
     if leaving and _BY_A_MEASURE.search(reading.prose) and not reading.has(_NONE):
         return 1
@@ -139,7 +153,7 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
             and not reading.has(_NO_CLIPS)
         )
     if not leaving:
-        return int(_counts_faulty_clips(reading))
+        return int(_counts_faulty_clips(reading) or (not in_part and _tells_the_fault(message, reading)))
     if _counts_a_loss(message) is False:
         return 0
     if reading.has(_DONE_BEFORE) or (reading.has(vocabulary.SETUP) and not reading.has(vocabulary.CLIPS)):
@@ -162,9 +176,20 @@ def _clauses_that_leave(prose: str) -> list[str]:
         # What follows a colon or "because" is the reason, which may speak of anything.
         after = _REASON.split(clause[verb.end() :])[0]
         about = f"{clause[: verb.start()].rpartition(':')[2]} {after}"
-        if not (_OTHER_THINGS.search(about) or vocabulary.SETUP.search(about)):
+        is_other = _OTHER_THINGS.search(about) or vocabulary.SETUP.search(about)
+        if not is_other or _has_clips_for_object(after):
             clauses.append(clause)
     return clauses
+
+
+def _has_clips_for_object(after_verb: str) -> bool:
+    """As in "removed 3 samples by the validation model", where the rest may speak of anything."""
+    found = _OF_CLIPS.match(after_verb)
+    if not found or not vocabulary.CLIPS.fullmatch(found[1]) or found[1].lower().startswith(("file", "line")):
+        return False
+    return bool(
+        re.match(r"(?i) *$| (?:in|from|based|by|with|of|because|due|after)\b", after_verb[found.end() :])
+    )
 
 
 def _is_bare(clause: str) -> bool:
@@ -188,6 +213,25 @@ def _counts_faulty_clips(reading: Reading) -> bool:
         return False
     others = (vocabulary.SETUP, vocabulary.CUTTING, _OTHER_THINGS, _NONE)
     return (reading.has(vocabulary.FAULT) or reading.has(_UNFIT)) and not any(map(reading.has, others))
+
+
+def _skips_an_item(line: str) -> bool:
+    """It points at one item of the data and skips it, so the reason may speak of anything."""
+    verb = _SKIPS_ONE.search(line)
+    if not verb and _ONE_ITEM.search(line) and not _OTHER_THINGS.search(line):
+        verb = _ENDS_IN_A_SKIP.search(line)
+    return bool(verb and not _NEGATION.search(line[: verb.start()]) and not _IDLE.search(line))
+
+
+def _tells_the_fault(message: str, reading: Reading) -> bool:
+    """It names no clip, but says of one what can be wrong with the lost ones, and speaks of nothing else."""
+    others = (vocabulary.SETUP, vocabulary.LEAVING, _NO_CLIPS, _IDLE, _CONDITIONAL)
+    if any(map(reading.has, others)) or _NONE.search(_MEASURE.sub(" ", message)):
+        return False
+    if reading.has(vocabulary.OUTRIGHT):
+        return True
+    is_of_a_clip = reading.on_oddity or reading.has(_A_CLIP) or reading.quote == Quote.OWN
+    return is_of_a_clip and reading.fits and reading.states_fault and not reading.on_setting
 
 
 def _blames(reading: Reading) -> bool:
@@ -216,22 +260,22 @@ def _leaves_clips(clause: str, reading: Reading) -> bool:
     own_clause = f"{clause[: verb.start()].rpartition(':')[2]} {_REASON.split(clause[verb.end() :])[0]}"
     objects = re.findall(r"[^\W\d_]+", _FILLERS.sub(" ", own_clause))
     if _COUNT.search(clause):
-        one_of_several_counts = not objects and len(_COUNT.findall(reading.prose)) > 1
+        bare = not [word for word in objects if not vocabulary.LEAVING.fullmatch(word)]
+        one_of_several_counts = bare and len(_COUNT.findall(reading.prose)) > 1
+        if bare and reading.has_subject and not reading.has(vocabulary.SETUP):
+            return True
         if vocabulary.CLIPS.search(clause) or reading.has(_KEPT):
             return True
         return one_of_several_counts and not reading.has(vocabulary.SETUP)
     complains = any(
-        map(reading.has, (vocabulary.FAULT, vocabulary.DEMAND, vocabulary.FAILURE, vocabulary.DENIAL))
+        map(reading.has, (vocabulary.FAULT, vocabulary.DEMAND, vocabulary.FAILURE, vocabulary.DENIAL, _NONE))
     )
     if complains and not reading.has(vocabulary.SETUP):
         # A bare "skipping" takes its object from the rest of the line.
-        if not objects and (reading.has(vocabulary.CLIP) or reading.on_oddity):
+        of_an_item = reading.has(_AN_ITEM) and not reading.has(_OTHER_THINGS)
+        if not objects and (reading.has(vocabulary.CLIP) or reading.on_oddity or of_an_item):
             return True
-        if (
-            len(objects) == 1
-            and vocabulary.CLIPS.fullmatch(objects[0])
-            and objects[0].lower() not in ("file", "line")
-        ):
+        if _has_clips_for_object(clause[verb.end() :].partition(":")[0]):
             return True
     one = re.search(r"(?i)\b(?:an?|one|this|some|bad|invalid|short|long) (?:\w+ )?(\w+)", clause)
     return bool(one and vocabulary.CLIPS.search(one[0]))

@@ -115,6 +115,25 @@ class Clues:
             found |= {oddity for oddity, applies in differs.items() if applies}
         return found
 
+    def topics(self, among: Collection[str] | None = None) -> set[str]:
+        """What a true complaint about these clips can speak of, as keys of `vocabulary.TOPICS`."""
+        healthy, found = self.healthy_clips, set()
+        usual = [each.samples / each.sample_rate for each in healthy]
+        for clip in self.clips:
+            if among is not None and clip.id not in among:
+                continue
+            seconds = clip.samples / clip.sample_rate
+            differs = {
+                "short": seconds <= min(usual) / 2,
+                "long": seconds >= 2 * max(usual),
+                "letters": self._is_strange(clip.text),
+                "transcript": not clip.text.strip() or len(clip.text) > 20 * seconds,
+            }
+            found |= {topic for topic, applies in differs.items() if applies}
+        # A damaged file may hold any part of its samples, and a transcript may have any letters.
+        oddities = self.oddities(among)
+        return found | oddities | (set() if oddities - {"short"} else {"hidden"})
+
     def quotes_transcript(self, text: str) -> bool:
         """Whether the text holds, in quotation marks, a letter or a word of a transcript."""
         pieces = {piece.casefold() for piece in _QUOTED.findall(text)}

@@ -43,6 +43,44 @@ ODDITIES = {
     "letters": _words(r"char(?:acter)?s?|letters?|symbols?|phonemes?|graphemes?|alphabet|lexicon|oovs?"),
 }
 
+# What a message can be about. It fits a batch only if that is odd there; `Clues.topics` says what is.
+_SIZE = r"durations?|lengths?|len|seconds?|\d+ ?(?:m?s|secs?|min\w*)|frames?|samples|size|short\w*|long\w*"
+_TEXT = r"transcript\w*|text|labels?|tokens?|sentences?|targets?|words?|char(?:acter)?s?"
+TOPICS = {
+    "rate": _words(r"(?:re|up|down)-?sampl\w+|rates?|frequency|sr|fs|samplerate|\d*k?hz"),
+    "channels": _words(r"(?:multi|n)?channels?|mono\w*|stereo|downmix"),
+    "short": _words(rf"{_SIZE}|empty|zero|nothing|no (?:audio|data|signal)|one sample"),
+    "long": _words(rf"{_SIZE}|{_TEXT}"),
+    "letters": _words(rf"{_TEXT}|vocab\w*|letters?|symbols?|phonemes?|graphemes?|alphabet|lexicon|oovs?"),
+    "transcript": _words(rf"{_TEXT}|vocab\w*|align\w*|frames"),
+    # Where nothing shows in a clip's measures, the fault lies in its file or its samples.
+    "hidden": _words(
+        r"files?|formats?|encoding|codec|headers?|pcm|wav|wave|bits?|width|values?|range|samples"
+    ),
+}
+# Faults that any clip may have, since its measures do not show them or a limit can lie anywhere.
+ANY_CLIPS_FAULT = _words(
+    r"too? (?:short|long|brief|few|many|small|large|big|quiet|loud)|(?:shorter|longer|fewer) than|over-?long"
+    r"|(?:not|\w+n't) (?:\w+ )?enough|insufficient|exceed\w*"
+    r"|at (?:least|most) \d[\d.]* ?(?:m?s|sec\w*|frames)"
+    r"|(?:same|equal|different|unequal) (?:length|duration|size)s?|multiple of|divisible"
+    r"|silent|silence|no (?:speech|voice)|all zeros?|nans?|infs?|infinite|(?:non-?)?finite|clipp(?:ed|ing)"
+    r"|amplitude|corrupt\w*|damaged|broken|truncated|malformed|unreadable|(?:un)?decod\w+|riff|recogni[sz]ed"
+    r"|bit depth|sample width|(?:invalid|bad|unusable) (?:audio|wav\w*|clip|utterance|recording)s?(?! format)"
+)
+
+# "audio manifest" and "text encoder" are no audio and no text: a noun that follows takes the subject over.
+OTHER_THING = re.compile(
+    r"(?i)\b(?:audio|text|transcript(?:ion)?|utterance|speech|sample|segment)[- ]"
+    r"(?!(?:\w+(?:ed|ing|ly)|\w+n't|a|an|the|is|are|was|were|be|has|have|had|do|does|did|must|should|can|cannot"
+    r"|could|will|would|may|might|needs?|became|becomes|and|or|but|so|if|as|at|by|for|from|in|into|of|on|to|too"
+    r"|with|without|after|before|under|over|below|above|than|that|which|whose|not|no|only|empty|blank|silent"
+    r"|short\w*|long\w*|invalid|corrupt|found|given|read|contains?|holds?|exceeds?|lacks?|yields?|appears?|seems?"
+    r"|files?|data|signals?|clips?|samples?|rates?|freq\w*|len|lengths?|durations?|channels?|chunks?|segments?"
+    r"|inputs?|arrays?|tensors?|buffers?|bytes|wav\w*|frames?|formats?|width|size|values?|sequences?|strings?"
+    r"|prompts?|objects?|recordings?|content|amplitude|level|volume|headers?|rows?|sr|audio|text)\b)[a-z]{2,}\d*\b"
+)
+
 DENIAL = _words(r"not|no|\w+n't|cannot|without")
 
 # A state that data is in, and should not be.

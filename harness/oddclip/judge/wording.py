@@ -31,6 +31,9 @@ _CODE_FOR_A_CLIP = re.compile(
     r"(?:rate|len|lengths?|duration|channels|data|signal|sr)"
 )
 _CODE_FOR_AUDIO = re.compile(r"(?i)\b(?:audio|wav|speech)_(?:data|signal|samples|array)\b")
+_A_CLIP_IN_CODE = re.compile(
+    r"`?\b(?:[a-z]+_){0,2}(audio|waveform|wav|transcript)`?(?= (?:is|has|must|cannot|should|contains) )"
+)
 _DENIES = re.compile(
     r"(?i)\b(?:is|are|does|do|has|have) ?(?:not|n't) (?!set|given|defined|available|ready|used)"
 )
@@ -78,25 +81,29 @@ class Reading:
     quote: Quote
     on_oddity: bool  # it speaks of the very thing in which the clip differs from the control
     on_setting: bool  # it opens with a name from the code, and nothing ties that to the clip
+    fits: bool  # what it complains of can be true of these clips
 
     @classmethod
     def of(cls, message: str, clues: Clues, among: Collection[str] | None = None) -> "Reading":
         """Only the measures of the clips that it names count, or else those of the ids `among`."""
         message = _QUOTED_BACK_END.sub(" ", message).replace("RIFF/", "RIFF ")
-        plain = re.sub(r"`(audio|waveform|transcript)`(?= (?:is|has|must) )", r"\1", clues.prose(message))
+        plain = _A_CLIP_IN_CODE.sub(r"\1", clues.prose(message))
         if "channels" in clues.oddities(among) and not vocabulary.TENSORS.search(
             plain
         ):  # then they are its own
             plain = re.sub(r"(?i)\binput(?=[- ]channels)", "audio", plain)
-        prose = _IDIOM.sub(" ", _IDENTIFIER.sub(" ", plain))
         named = clues.names_clip(message) or bool(AUDIO_FILE.search(message))
         quote = clues.quote_in(message, among)
+        prose = _IDIOM.sub(" ", _IDENTIFIER.sub(" ", plain))
+        if not (named or quote == Quote.OWN):
+            prose = vocabulary.OTHER_THING.sub(" thing ", prose)
         spelt_out = _IDIOM.sub(" ", re.sub(r"[_.`-]", " ", plain))
         on_oddity = any(vocabulary.ODDITIES[each].search(spelt_out) for each in clues.oddities(among))
-        code = _OPENS_WITH_CODE.match(message)
+        code = _OPENS_WITH_CODE.match(_A_CLIP_IN_CODE.sub(r"\1", message))
         tied = clues.names_clip(message) or quote == Quote.OWN or (on_oddity and _OF_CLIPS.search(prose))
         on_setting = bool(code and not (tied or _CODE_FOR_A_CLIP.fullmatch(code[1])))
-        return cls(" ".join(_LABEL.sub("", prose).split()), named, quote, on_oddity, on_setting)
+        fits = named or quote == Quote.OWN or on_oddity or _fits(prose, clues, among)
+        return cls(" ".join(_LABEL.sub("", prose).split()), named, quote, on_oddity, on_setting, fits)
 
     def has(self, words: re.Pattern[str]) -> bool:
         return bool(words.search(self.prose))
@@ -179,6 +186,16 @@ class Reading:
         return self.quote == Quote.OWN and about_clip and bool(refuses or not self.has(vocabulary.FAILURE))
 
 
+def _fits(prose: str, clues: Clues, among: Collection[str] | None) -> bool:
+    """Without a control to compare with, or in another language, anything may be true."""
+    if not (clues.clips and clues.healthy_clips) or vocabulary.is_foreign(prose):
+        return True
+    words = prose.replace("_", " ")
+    anywhere = (vocabulary.ANY_CLIPS_FAULT, vocabulary.OUTRIGHT, vocabulary.SAMPLE_FORMAT)
+    topics = (vocabulary.TOPICS[each] for each in clues.topics(among))
+    return any(each.search(words) for each in (*anywhere, *topics))
+
+
 def why_unclear(message: str, clues: Clues = _NO_CLUES) -> str | None:
     """What keeps this from being a clear message about the input, or None if nothing does."""
     message = message[:8000].strip()
@@ -201,6 +218,8 @@ def why_unclear(message: str, clues: Clues = _NO_CLUES) -> str | None:
         return "its message does not say what is wrong with the input"
     if reading.on_setting:
         return "its message is about a setting, not about the clip"
+    if not reading.fits:
+        return "its message names no clip, and speaks of nothing that is odd in this batch"
     return None
 
 
