@@ -52,7 +52,7 @@ def main() -> None:
     if arguments.sample < 1:
         parser.error("--sample must be 1 or more")
     command = arguments.command
-    settings = {"probes": False, **({"python": arguments.python} if arguments.python else {})}
+    settings = {"no_probes": True, **({"python": arguments.python} if arguments.python else {})}
     costs: dict[str, list[Cost]] = {way: [] for way in WAYS}
     differing = 0
     with ExitStack() as stack:
