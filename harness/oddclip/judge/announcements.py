@@ -22,6 +22,7 @@ _COUNT = re.compile(r"(?<![\w.])(\d{1,12}|no)(?![\w%]|\.\d)", re.IGNORECASE)
 _MEASURE = re.compile(
     r"(?i)(?:\b(?:of|with|than|under|over|has|only) |[<>]=? ?)[\d.]+ ?(?:samples|frames)\b"
     r"|[\d.]+ samples long|[\d.]+ ?(?:frames|m?s|secs?|seconds|hours|k?hz)\b"
+    r"|\b(?:index |(?:idx|start|end|offset|dur|len)\w*=)[\d.]+"
 )
 _TALLY = re.compile(
     r"(?i)\b(?:kept|keeping|using|used|retained|accepted) (?:only )?(?P<a>\d+)(?: \w+){0,2}(?: of "
@@ -29,6 +30,7 @@ _TALLY = re.compile(
     r"|remain\w*|usable|survived?|retained)\b|\bfrom (?P<f>\d+)(?: \w+)? to (?P<e>\d+)\b"
 )
 _NONE = re.compile(r"(?i)(?<![\w.])(?:0|no|none)(?![\w.])")
+_ZERO = re.compile(r"(?i)(?<![\w.])(?:0|none)(?![\w.])")
 _NO_CLIPS = re.compile(
     r"(?i)(?<![\w.])(?:0|no)(?:(?: (?:out )?of | ?/ ?)\d+)? (?:\w+ )?"
     r"(?:utt\w*|clip|file|example|recording|segment|transcript|character|token|symbol|letter|word)s?\b"
@@ -71,11 +73,22 @@ _ONE_ITEM = re.compile(
 _SKIPS_ONE = re.compile(rf"(?i)\b{_SKIP} (?:(?:bad|invalid) )?{_ONE_ITEM.pattern[4:]}")
 _ENDS_IN_A_SKIP = re.compile(rf"(?i)(?<=[.,;:!-] ){_SKIP}(?: it)?[.! ]*$")
 _A_CLIP = re.compile(rf"{vocabulary.CLIP.pattern}|\bsignal\b")
+_LOST = r"(?<!-)(?:skipped|dropped|discarded|removed|excluded|rejected|filtered(?: out)?|omitted|failed)"
+_LOST_COUNT = re.compile(
+    rf"(?i)\b{_LOST}(?: for)?[ :=]+[1-9]\d*(?![\w.])|\b{_LOST}\b[^:.,]*[:=] ?[1-9]\d*\W*$(?<![.]\d)"
+)
+_OTHER_COUNTS = re.compile(
+    r"(?i)\b(?:columns?|fields?|urls?|steps?|layers?|times|attempts?|retr\w+|code|status)\b"
+)
+_NONE_PASSED = re.compile(
+    rf"(?i)\bno (?:\w+ ){{0,2}}(?:{_ITEM}|file)s (?:passed|survived|(?:left|remain\w*) after)"
+)
+_AN_INDEX = re.compile(r"(?i)\b(?:index|idx)[ =]\d")
 _AN_ITEM = re.compile(r"(?i)\b(?:item|sample|example|entry|row|cut|sentence|text)\b")
 _DONE_BEFORE = re.compile(r"(?i)\balready (?:ha(?:s|ve)|exist|processed|done|computed)")
 _IDLE = re.compile(r"(?i)\b(?:already|previous\w*|disabl\w+|enabl\w+|loss|grad(?:ient)?s?)\b")
 _SIGNS_OF_LOSS = (vocabulary.LEAVING, vocabulary.CUTTING, _TALLY, _MISFIT, _SO_MANY)
-_SIGNS_OF_FAULT = (vocabulary.FAULT, vocabulary.DEMAND)
+_SIGNS_OF_FAULT = (vocabulary.FAULT, vocabulary.DEMAND, _NONE_PASSED, _LOST_COUNT)
 
 
 class Announcement(NamedTuple):
@@ -141,7 +154,7 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
             return int(_counts_a_loss(message) is not False and not _NO_CLIPS.search(message))
         if left_out is not None:  # These clips trained, so whatever was left out whole was another.
             return 0
-    if _tallies_fewer(reading.prose) or _skips_an_item(line):
+    if _tallies_fewer(reading.prose) or _skips_an_item(line) or _tallies_a_loss(reading):
         return 1
     if leaving and _BY_A_MEASURE.search(reading.prose) and not reading.has(_NONE):
         return 1
@@ -161,7 +174,9 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
     if reading.has(_IDLE) and not _COUNT.search(reading.prose) and not reading.has(vocabulary.FAULT):
         return 0
     blamed = reading.has_subject and (reading.has(vocabulary.FAULT) or reading.quote == Quote.OWN)
-    if blamed or (reading.has(vocabulary.MEASURE) and reading.states_fault):
+    is_faulty = reading.has(vocabulary.FAULT) or reading.has(_UNFIT)
+    blamed = blamed or (is_faulty and bool(_AN_INDEX.search(line)) and not reading.has(_OTHER_THINGS))
+    if blamed or ((reading.has(vocabulary.MEASURE) or reading.on_oddity) and reading.states_fault):
         return int(not reading.has(vocabulary.SETUP))
     return int(any(_leaves_clips(clause, reading) for clause in leaving))
 
@@ -211,7 +226,7 @@ def _counts_faulty_clips(reading: Reading) -> bool:
     counted = _SO_MANY.search(_MEASURE.sub(" ", reading.prose))
     if not (counted and vocabulary.CLIPS.search(counted[0])):
         return False
-    others = (vocabulary.SETUP, vocabulary.CUTTING, _OTHER_THINGS, _NONE)
+    others = (vocabulary.SETUP, vocabulary.CUTTING, _OTHER_THINGS, _ZERO)
     return (reading.has(vocabulary.FAULT) or reading.has(_UNFIT)) and not any(map(reading.has, others))
 
 
@@ -223,14 +238,21 @@ def _skips_an_item(line: str) -> bool:
     return bool(verb and not _NEGATION.search(line[: verb.start()]) and not _IDLE.search(line))
 
 
+def _tallies_a_loss(reading: Reading) -> bool:
+    """It counts what was lost, and that is taken for clips unless it is plainly something else."""
+    if any(map(reading.has, (vocabulary.SETUP, _OTHER_THINGS, _IDLE, _OTHER_COUNTS))):
+        return False
+    return reading.has(_LOST_COUNT) or reading.has(_NONE_PASSED)
+
+
 def _tells_the_fault(message: str, reading: Reading) -> bool:
     """It names no clip, but says of one what can be wrong with the lost ones, and speaks of nothing else."""
     others = (vocabulary.SETUP, vocabulary.LEAVING, _NO_CLIPS, _IDLE, _CONDITIONAL)
-    if any(map(reading.has, others)) or _NONE.search(_MEASURE.sub(" ", message)):
+    if any(map(reading.has, others)) or _ZERO.search(_MEASURE.sub(" ", message)):
         return False
     if reading.has(vocabulary.OUTRIGHT):
         return True
-    is_of_a_clip = reading.on_oddity or reading.has(_A_CLIP) or reading.quote == Quote.OWN
+    is_of_a_clip = reading.on_oddity or reading.on_topic or reading.has(_A_CLIP) or reading.quote == Quote.OWN
     return is_of_a_clip and reading.fits and reading.states_fault and not reading.on_setting
 
 

@@ -36,10 +36,16 @@ _LENGTH = rf"{_SOUND} (?:len|length|duration)|(?:length|duration) of (?:\w+ )?{_
 ODDITIES = {
     "rate": _words(r"sampl(?:e|ing) ?(?:rates?|freq\w*)|frame ?rate|sr|fs|\d*k?hz", "采样率"),
     "channels": _words(
-        r"mono(?:phonic|aural)?|stereo|(?:n|num|single|multi|one|two|[12]) ?channels?", "声道|通道"
+        r"mono(?:phonic|aural)?|stereo|(?:n|num|single|multi|one|two|[12]) ?channels?|channel count",
+        "声道|通道",
     ),
-    "short": _words(rf"{_LENGTH}|{_SOUND} (?:\w+ )?(?:too? short|shorter|empty)|empty {_SOUND}"),
-    "long": _words(rf"{_LENGTH}|{_SOUND} (?:\w+ )?(?:too? long|longer)"),
+    "short": _words(
+        rf"{_LENGTH}|{_SOUND} (?:\w+ )?(?:too? short|shorter|empty)|empty {_SOUND}"
+        r"|^\W*too short|zero length|length 0"
+    ),
+    "long": _words(
+        rf"{_LENGTH}|{_SOUND} (?:\w+ )?(?:too? long|longer)|^\W*too long|durations? (?:>|over|above) ?\d\w*"
+    ),
     "letters": _words(r"char(?:acter)?s?|letters?|symbols?|phonemes?|graphemes?|alphabet|lexicon|oovs?"),
 }
 
@@ -96,7 +102,8 @@ FAULT = _words(
     r"|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite|non-?finite"
     r"|(?:duration|length) (?:of|is) (?:0(?!\.0*[1-9])|zero)|negative (?:duration|length)"
     r"|not all (?:\w+ ){1,4}finite|nans?|infs?|infinite|nothing (?:to|in)"
-    r"|(?:has|have|holds?|contains?|with|yields?|produces?) (?:no|zero|0|only|just)(?! attribute)|lacks?"
+    r"|(?:has|have|had|holds?|contain(?:s|ed)?|with|yield(?:s|ed)?|produce[sd]?)"
+    r" (?:no|zero|0|only|just)(?! attribute)|lacks?"
     r"|no (?:audio(?! files)|samples(?! left)|frames|speech|voice|text|transcript\w*|labels|\W*\w+\W* chunk)"
     r"|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)|(?:is|to be) (?:stereo|multi-?channel)"
     r"|non-positive|(?:re-?sample|downmix)|(?:below|above|over|under|outside|beyond"
@@ -104,7 +111,7 @@ FAULT = _words(
     r"|vocab\w*|alphabet))|out of (?:range|bounds)|out[- ]of[- ]vocab\w*|oov"
     r"|not in (?:the )?(?:\w+ )?(?:vocab\w*|alphabet|lexicon)|unknown (?:char\w*|tokens?|symbols?|letters?"
     r"|words?)|wrong (?:\w+ ){0,2}(?:rate|length|format|channels)",
-    r"\d ?[a-z]{0,7} ?(?:[<>]=?|!=|[≠≤≥]) ?(?:\w+[= ])?\d"
+    r"\d ?[a-z]{0,7} ?(?:[<>]=?|!=|[≠≤≥]) ?(?:\w+[= ])?\d|(?:duration|length)s? ?[<>] ?\d"
     r"|[太过過][短长長少多]|为空|為空|是空|空的|超[过過出]|不足|[小大少短长低高]于|损坏|損壞|静音|不是单声道|无法解码|未知字符"
     r"|[短長]すぎ|空です|超え|未満|破損|너무 (?:짧|길|깁)|비어|초과|손상"
     r"|\b(?:zu (?:kurz|lang|wenig|viel)|leer\b|beschädigt|überschreit|trop (?:court|long|peu)|vide\b|corromp"

@@ -31,8 +31,12 @@ _CODE_FOR_A_CLIP = re.compile(
     r"(?:rate|len|lengths?|duration|channels|data|signal|sr)"
 )
 _CODE_FOR_AUDIO = re.compile(r"(?i)\b(?:audio|wav|speech)_(?:data|signal|samples|array)\b")
+_OF_INPUT = re.compile(
+    r"(?i)\b(?:input|reference) (?:signal|audio|wav\w*|text)|\b(?:signal|waveform|clip|utterance)\b"
+)
 _A_CLIP_IN_CODE = re.compile(
-    r"`?\b(?:[a-z]+_){0,2}(audio|waveform|wav|transcript)`?(?= (?:is|has|must|cannot|should|contains) )"
+    r"`?\b(?:[a-z]+_){0,2}(audio|waveform|wav|transcript)(?:_signal|_data)?`?"
+    r"(?= (?:is|has|must|cannot|should|contains) )"
 )
 _DENIES = re.compile(
     r"(?i)\b(?:is|are|does|do|has|have) ?(?:not|n't) (?!set|given|defined|available|ready|used)"
@@ -81,6 +85,7 @@ class Reading:
     quote: Quote
     on_oddity: bool  # it speaks of the very thing in which the clip differs from the control
     on_setting: bool  # it opens with a name from the code, and nothing ties that to the clip
+    on_topic: bool  # its subject is the audio or the text, and it speaks of what shows as odd in them
     fits: bool  # what it complains of can be true of these clips
 
     @classmethod
@@ -103,7 +108,12 @@ class Reading:
         tied = clues.names_clip(message) or quote == Quote.OWN or (on_oddity and _OF_CLIPS.search(prose))
         on_setting = bool(code and not (tied or _CODE_FOR_A_CLIP.fullmatch(code[1])))
         fits = named or quote == Quote.OWN or on_oddity or _fits(prose, clues, among)
-        return cls(" ".join(_LABEL.sub("", prose).split()), named, quote, on_oddity, on_setting, fits)
+        prose = " ".join(_LABEL.sub("", prose).split())
+        shown = clues.topics(among) - {"hidden"} if clues.healthy_clips else set()
+        on_topic = bool(_OF_INPUT.search(prose)) and any(
+            vocabulary.TOPICS[each].search(prose) for each in shown
+        )
+        return cls(prose, named, quote, on_oddity, on_setting, on_topic, fits)
 
     def has(self, words: re.Pattern[str]) -> bool:
         return bool(words.search(self.prose))
@@ -150,7 +160,7 @@ class Reading:
             return True
         if vocabulary.SETUP.search(sentence) or (self.has(vocabulary.TENSORS) and not self.has(_OF_CLIPS)):
             return False
-        if self.on_oddity or self.has(vocabulary.PROPERTY):
+        if self.on_oddity or self.on_topic or self.has(vocabulary.PROPERTY):
             return True
         return self.has(vocabulary.QUANTITY) and (self.has(vocabulary.VALUE) or self.has(vocabulary.CLIP))
 
