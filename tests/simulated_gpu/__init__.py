@@ -2,6 +2,7 @@
 
 It shows what CUDA's rules do to a program: forks, devices, autocast, the allocator, sticky errors.
 It shows nothing about real kernels, cuDNN, NCCL (gloo stands in), speed, or the memory that kernels need.
+numba finds the GPU, and cannot launch a kernel on it.
 
 Environment variables describe the machine:
 

@@ -225,3 +225,13 @@ int cuMemGetInfo_v2(size_t *free, size_t *total) {
     *free = *total - gpus[current].allocated;
     return enter(current);
 }
+
+/* cuda-bindings, and so numba, find each function through this. What is not here stays unknown to them. */
+int cuGetProcAddress_v2(const char *name, void **function, int version, unsigned long long flags, int *status) {
+    void *self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    char newer[128];
+    snprintf(newer, sizeof newer, "%s_v2", name);
+    if (!(*function = dlsym(self, newer))) *function = dlsym(self, name);
+    if (status) *status = !*function;
+    return SUCCESS;
+}
