@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from github_runner import ROOT, Runner
+from github_runner import ACTION, ROOT, Runner
 from training_script import COMMAND, LOSS, write_script
 
 WORKFLOWS = {path.name: yaml.safe_load(path.read_text()) for path in (ROOT / ".github/workflows").iterdir()}
@@ -93,7 +93,17 @@ def test_the_caches_key_follows_all_that_decides_what_is_built(runner, project):
     keys = [use(UV_TORCH_BACKEND="cpu"), use(UV_TORCH_BACKEND="cu126"), use(UV_TORCH_BACKEND="cpu")]
     project.write("kit/locks/1.0.toml", "format = 1")
     keys.append(use(UV_TORCH_BACKEND="cpu"))
-    assert (keys[0] == keys[2], len(set(keys))) == (True, 3)
+    keys.append(use(UV_TORCH_BACKEND="cpu", ODDCLIP_CUDA="12"))
+    assert (keys[0] == keys[2], len(set(keys))) == (True, 4)
+
+
+def test_the_manual_has_each_input_and_a_job_that_warms_the_cache():
+    """A pull request reads the caches of its base branch, and not those of other pull requests."""
+    page = (ROOT / "docs/ci.md").read_text()
+    inputs = yaml.safe_load((ACTION / "action.yml").read_text())["inputs"]
+    assert [name for name in inputs if f"`{name}`" not in page] == []
+    job = yaml.safe_load(page.partition("```yaml")[2].partition("```")[0])
+    assert job[True]["push"] == {"branches": ["main"]}
 
 
 def python_of_a_tool_cache(folder):

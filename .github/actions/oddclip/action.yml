@@ -116,7 +116,7 @@ runs:
           echo "$source" >"$venv/source"
         fi
         key=$({
-          echo "$CHOICE ${UV_TORCH_BACKEND:-}"
+          echo "$CHOICE ${UV_TORCH_BACKEND:-} ${ODDCLIP_CUDA:-}"
           find "$source/fixtures" . -name '.?*' -prune -o -type f \( -name toolkit.toml -o -path '*/locks/*.toml' \) \
             -exec sha256sum {} + | cut -c1-64 | sort
         } | sha256sum | cut -c1-16)
