@@ -17,7 +17,7 @@ SUBJECT = _words(
     r"|(?:multi)?channels?|transcripts?|transcriptions?|labels?|clips?|recordings?|waveforms?|wavs?"
     r"|wave ?data|speech|segments?|pcm|mono|stereo|seconds|signals?(?! \d| SIG| handl|.to.noise)"
     r"|input sequence|waves?"
-    r"|spectrograms?|sentences?|text|\d*k?hz",
+    r"|spectrograms?|sentences?|text|phonemes?|\d*k?hz",
     r"音频|音頻|语音|語音|录音|采样|採樣|声道|时长|文本|转写|标注|波形|样本|音声|サンプリング|チャンネル|書き起こし|発話|오디오|음성|샘플|채널|전사"
     r"|\b(?:audio(?:datei|signal)|aufnahme|abtastrate|kanäle|transkript|enregistrement|échantillon|durée"
     r"|canaux|grabación|muestre?[ao]|duración|canales|transcripción|áudio|amostra|duração|canais|transcrição"
@@ -78,13 +78,18 @@ ANY_CLIPS_FAULT = _words(
 # "audio manifest" and "text encoder" are no audio and no text: a noun that follows takes the subject over.
 OTHER_THING = re.compile(
     r"(?i)\b(?:audio|text|transcript(?:ion)?|utterance|speech|sample|segment)[- ]"
-    r"(?!(?:\w+(?:ed|ing|ly)|\w+n't|a|an|the|is|are|was|were|be|has|have|had|do|does|did|must|should|can|cannot"
-    r"|could|will|would|may|might|needs?|became|becomes|and|or|but|so|if|as|at|by|for|from|in|into|of|on|to|too"
+    r"(?!(?:\w+(?:ed|ing|ly)|\w+n't|a|an|the|is|are|was|were|be|has|have|had|do|does|did|must"
+    r"|should|can|cannot"
+    r"|could|will|would|may|might|needs?|became|becomes|and|or|but|so|if|as|at|by|for|from|in"
+    r"|into|of|on|to|too"
     r"|with|without|after|before|under|over|below|above|than|that|which|whose|not|no|only|empty|blank|silent"
-    r"|short\w*|long\w*|invalid|corrupt|found|given|read|contains?|holds?|exceeds?|lacks?|yields?|appears?|seems?"
-    r"|files?|data|signals?|clips?|samples?|rates?|freq\w*|len|lengths?|durations?|channels?|chunks?|segments?"
+    r"|short\w*|long\w*|invalid|corrupt|found|given|read|contains?|holds?|exceeds?|lacks?"
+    r"|yields?|appears?|seems?"
+    r"|files?|data|signals?|clips?|samples?|rates?|freq\w*|len|lengths?|durations?|channels?"
+    r"|chunks?|segments?"
     r"|inputs?|arrays?|tensors?|buffers?|bytes|wav\w*|frames?|formats?|width|size|values?|sequences?|strings?"
-    r"|prompts?|objects?|recordings?|content|amplitude|level|volume|headers?|rows?|sr|audio|text)\b)[a-z]{2,}\d*\b"
+    r"|prompts?|objects?|recordings?|content|amplitude|level|volume|headers?|rows?|sr|audio"
+    r"|text)\b)[a-z]{2,}\d*\b"
 )
 
 DENIAL = _words(r"not|no|\w+n't|cannot|without")
@@ -95,16 +100,18 @@ FAULT = _words(
     r"|too (?:short|long|brief|few|many|small|large|big|quiet|loud|low|high|fast|slow)|over-?long|overly \w+"
     r"|exceed(?:s|ed|ing)?|empty|blank|(?:shorter|longer|fewer|less|more|greater|larger|smaller|faster) than"
     r"|(?:more|fewer) (?:\S+ ){1,3}than|(?:not|\w+n't) (?:\w+ )?enough|insufficient|(?:not |un)recogni[sz]ed"
+    r"|^\W*(?:short|long) (?:audio|clip|utterance|recording)"
     r"|unreadable|unusable|infeasible|ha(?:s|ve) (?:multiple|several) channels|undecodable|untranscribed"
     r"|malformed|corrupt(?:ed)?|damaged|broken|truncated|clipp(?:ed|ing)|mismatch(?:ed|es)?"
     r"|(?:does|do|did|will|wo|can)(?: ?not|n't|'t) (?:match|fit|fill|(?:be )?align\w*)"
     r"|(?:cannot|can't|could ?n[o']t|unable to|failed to) (?:be )?(?:decoded?|align(?:ed)?|tokeni[sz]ed?)"
     r"|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite|non-?finite"
-    r"|(?:duration|length) (?:of|is) (?:0(?!\.0*[1-9])|zero)|negative (?:duration|length)"
+    r"|(?:duration|length) (?:of |is )?(?:0(?!\.0*[1-9])|zero)|negative (?:duration|length)"
     r"|not all (?:\w+ ){1,4}finite|nans?|infs?|infinite|nothing (?:to|in)"
     r"|(?:has|have|had|holds?|contain(?:s|ed)?|with|yield(?:s|ed)?|produce[sd]?)"
     r" (?:no|zero|0|only|just)(?! attribute)|lacks?"
-    r"|no (?:audio(?! files)|samples(?! left)|frames|speech|voice|text|transcript\w*|labels|\W*\w+\W* chunk)"
+    r"|no (?:audio(?! files| chunks)|data for|samples(?! left)|frames|speech|voice|text"
+    r"|transcript\w*|labels|\W*\w+\W* chunk)"
     r"|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)|(?:is|to be) (?:stereo|multi-?channel)"
     r"|non-positive|(?:re-?sample|downmix)|(?:below|above|over|under|outside|beyond"
     r"|past) (?:(?:the|our|its|\w+'s) )?(?:-?\d[\d.]* ?\w*|(?:\w+ )?(?:limit|range|floor|cap|threshold"
@@ -155,7 +162,7 @@ VALUE = _words(
 DEMAND = _words(
     r"minimum|maximum|limit(?:ed)?|capped|at (?:least|most)|or (?:less|more|shorter|longer)|needs?|requires?"
     r"|required|expect(?:s|ed|ing)?|unexpected|wants?|make sure|ensure|only|must"
-    r"|ha(?:s|ve) to|(?:not (?:currently |yet )?|un)(?:supported|implemented|allowed|accepted|readable"
+    r"|ha(?:s|ve) to|(?:not (?:currently |yet )?|un)(?:suppor\w+|implemented|allowed|accepted|readable"
     r"|known)|invalid|bad|wrong|incorrect|(?:does|do)(?: not|n't) (?:exist|support|accept|handle|allow)"
     r"|can(?:not|'t) be used|differs?|different|inconsistent|missing|not (?:found|exists?)|not (?:an? )?valid"
     r"|should|but (?:\S+ ){0,3}(?:got|found|received|was passed)|instead of|not (?:all|the same|equal)",
@@ -177,7 +184,8 @@ FAILURE = _words(
 # What surrounds training: its settings, its files, its machine.
 SETUP = _words(
     r"install(?:ed)?|import(?:ed)?|config\w*|checkpoints?|cache[ds]?|back ?ends?|librar(?:y|ies)|packages?"
-    r"|modules?|ffmpeg|director(?:y|ies)|folders?|connection|network|download\w*|permissions?|disk|device"
+    r"|modules?|ffmpeg(?! \w+ed )|director(?:y|ies)|folders?|connection|network|download\w*"
+    r"|permissions?|disk|device"
     r"|licen[cs]e|initiali[sz]ed|deprecated|arguments?|parameters?|keys?"
     r"|be (?:provided|set|passed|specified|supplied)|provide|specify|call|instance|subclass"
     r"|(?<!file )d?types?|lists?"
@@ -199,7 +207,8 @@ LEAVING = _words(
     r"|ignor(?:e|ed|ing)|remov(?:e|ed|ing)|exclud(?:e|ed|ing)|omit(?:ted|ting)?|le(?:ft|aving) out"
     r"|reject(?:ed|ing)|prun(?:ed|ing)|thr(?:ew|own|owing) (?:away|out)|pass(?:ed|ing) over"
     r"|set(?:ting)? aside|refus(?:ed|ing)|(?:not|won't) (?:be )?(?:us(?:e|ed|ing)|train(?:ed|ing)?"
-    r"|includ(?:ed|ing)|keeping|kept|contribut\w+)|producing no output",
+    r"|includ(?:ed|ing)|keeping|kept|contribut\w+)|producing no output"
+    r"|delet(?:e|ed|ing)(?= (?:\d+ )?(?:cut|clip|utt|sample|segment|example))",
     r"跳过|跳過|过滤|過濾|丢弃|丟棄|忽略|剔除|排除|移除|删除|舍弃|スキップ|除外|破棄|無視|건너|제외|무시"
     r"|\b(?:überspr[iu]ng|verw[oe]rf|ignorier|entfern|ausgeschlossen|aussortiert|ignor[éa]|écart[ée]"
     r"|exclu[ei]?\b|supprim|descart|omiti|omitie|elimina|scartat|saltat|пропус[кт]|пропущ|отбро[сш]"

@@ -38,6 +38,7 @@ _A_CLIP_IN_CODE = re.compile(
     r"`?\b(?:[a-z]+_){0,2}(audio|waveform|wav|transcript)(?:_signal|_data)?`?"
     r"(?= (?:is|has|must|cannot|should|contains) )"
 )
+_ABSENT = re.compile(r"(?i)\bnot found\b|\b(?:not|\w+n't) exist\b")
 _DENIES = re.compile(
     r"(?i)\b(?:is|are|does|do|has|have) ?(?:not|n't) (?!set|given|defined|available|ready|used)"
 )
@@ -97,7 +98,9 @@ class Reading:
             plain
         ):  # then they are its own
             plain = re.sub(r"(?i)\binput(?=[- ]channels)", "audio", plain)
-        named = clues.names_clip(message) or bool(AUDIO_FILE.search(message))
+        # Another file may be a copy of the clip, unless it is one that is not there.
+        is_absent = bool(clues.clips and _ABSENT.search(plain)) and not clues.names_clip(message)
+        named = clues.names_clip(message) or (bool(AUDIO_FILE.search(message)) and not is_absent)
         quote = clues.quote_in(message, among)
         prose = _IDIOM.sub(" ", _IDENTIFIER.sub(" ", plain))
         if not (named or quote == Quote.OWN):
@@ -107,7 +110,10 @@ class Reading:
         code = _OPENS_WITH_CODE.match(_A_CLIP_IN_CODE.sub(r"\1", message))
         tied = clues.names_clip(message) or quote == Quote.OWN or (on_oddity and _OF_CLIPS.search(prose))
         on_setting = bool(code and not (tied or _CODE_FOR_A_CLIP.fullmatch(code[1])))
-        fits = named or quote == Quote.OWN or on_oddity or _fits(prose, clues, among)
+        is_of_another_file = is_absent and AUDIO_FILE.search(message)
+        fits = not is_of_another_file and (
+            named or quote == Quote.OWN or on_oddity or _fits(prose, clues, among)
+        )
         prose = " ".join(_LABEL.sub("", prose).split())
         shown = clues.topics(among) - {"hidden"} if clues.healthy_clips else set()
         on_topic = bool(_OF_INPUT.search(prose)) and any(
