@@ -116,6 +116,36 @@ def test_a_script_that_never_fills_its_accumulation_is_probed_all_the_same(run):
     assert any("no update" in note for note in result.notes)
 
 
+def test_a_sampler_that_goes_by_duration_does_not_hide_a_rate_that_is_ignored(run):
+    bucketed = SCRIPT.replace('    if row["duration"] < 10:', '    if 1.5 < row["duration"] < 3.5:')
+    (run.folder / "bucketed.py").write_text(bucketed)
+    result = run("python bucketed.py {nemo} {nemo:valid}", "2s,count=2,rate=48000")
+    assert result.verdict == "misread", explain(result)
+
+
+COPYING = """
+import json, sys
+import soundfile, torch
+
+class Model(torch.nn.Conv1d):
+    def forward(self, waves):
+        return super().forward(torch.cat([waves, waves * 0.9])[:, None]).permute(2, 0, 1).log_softmax(2)
+
+rows, model = list(map(json.loads, open(sys.argv[1]))), Model(1, 3, 400, 160)
+waves = [torch.tensor(soundfile.read(row["audio_filepath"], dtype="float32")[0]) for row in rows]
+scores, lengths = model(torch.stack(waves)), [len(row["text"]) for row in rows] * 2
+labels, frames = torch.ones(sum(lengths), dtype=torch.long), [len(scores)] * len(lengths)
+torch.nn.functional.ctc_loss(scores, labels, frames, lengths, zero_infinity=True).backward()
+torch.optim.SGD(model.parameters(), 0.1).step()
+"""
+
+
+def test_an_augmenters_copies_of_a_zeroed_clip_count_once(run):
+    (run.folder / "copying.py").write_text(COPYING)
+    result = run("python copying.py {nemo}", "1s,chars=150 1s,count=2")
+    assert result.reason.startswith("the CTC loss of 1 clip was infinite"), explain(result)
+
+
 def test_updates_lets_it_go_further(run):
     step = command_step(TRAIN, run.folder)
     assert run(replace(step, command=replace(step.command, updates=7)), "2s,count=2").updates == 7

@@ -455,3 +455,13 @@ def test_coqui_and_torchaudio_load_ljspeech(write, odd, load):
     """
     rows = [[each.clip.samples, text.replace("|", " ")] for each, text in zip(odd, ONE_LINE, strict=True)]
     assert load("coqui", write("ljspeech", odd)[0], code) == [rows, rows]
+
+
+@pytest.mark.parametrize(
+    ("form", "key", "length"),
+    [("nemo", "duration", 0.2), ("funasr", "source_len", 20), ("lhotse", "duration", 0.1)],
+)
+def test_a_probed_rate_moves_a_length_only_in_a_manifest_that_states_the_rate(tmp_path, form, key, length):
+    probed = [replace(utterance(tmp_path, 1), listed_rate=8000)]
+    train, _ = write_dataset(form, tmp_path / form, probed, probed)
+    assert json.loads(train.read_text())[key] == length

@@ -26,11 +26,18 @@ class Utterance:
 
     clip: StagedClip
     path: Path
+    # The rate before a probe changed the header. Another duration would move the clip to another batch.
+    listed_rate: int | None = None
+
+    @property
+    def rate(self) -> int:
+        """What a manifest's lengths are reckoned at."""
+        return self.listed_rate or self.clip.sample_rate
 
     @property
     def duration(self) -> float:
         """In seconds, as a manifest would state it."""
-        return self.clip.samples / self.clip.sample_rate if self.clip.sample_rate else 0.0
+        return self.clip.samples / self.rate if self.rate else 0.0
 
     @property
     def extra(self) -> dict[str, Any]:

@@ -56,6 +56,7 @@ def _write(target: Path, order: Order, exhibit: Exhibit) -> Data:
     with tempfile.TemporaryDirectory(dir=plain) as scratch:
         folder = Path(scratch).resolve() / "data"
         clips = stage_clips(order.clips, folder / "clips", seed=order.seed, alphabet=order.alphabet)
+        rates = [clip.sample_rate for clip in clips]
         if change := order.alteration:
             clips[change.position] = alter(clips[change.position], folder / "clips", change, order.alphabet)
         healthy = stage_clips(
@@ -63,13 +64,16 @@ def _write(target: Path, order: Order, exhibit: Exhibit) -> Data:
         )
         data = Data(clips, healthy)
         if isinstance(order.code, Command):
-            data = _with_dataset(data, order, order.code, folder, exhibit.settings.python or sys.executable)
+            python = exhibit.settings.python or sys.executable
+            data = _with_dataset(data, rates, order, order.code, folder, python)
         shutil.copytree(folder, target, dirs_exist_ok=True)
         return replace(data, folders=sorted(os.listdir(folder)))
 
 
-def _with_dataset(data: Data, order: Order, command: Command, folder: Path, python: str) -> Data:
-    request = command_request(order, command, folder, data.clips, data.healthy)
+def _with_dataset(
+    data: Data, rates: Sequence[int], order: Order, command: Command, folder: Path, python: str
+) -> Data:
+    request = command_request(order, command, folder, data.clips, data.healthy, rates)
     manifests = []
     for path in sorted(path for form in command.forms for path in (folder / form).rglob("*")):
         if path.is_file() and os.fsencode(folder) in (content := path.read_bytes()):

@@ -100,7 +100,8 @@ def stage(order: Order, folder: Path, toolkit: Toolkit) -> tuple[list[StagedClip
         "watch": watch_orders(order, toolkit),
     }
     if isinstance(order.code, Command):
-        return plain, request | command_request(order, order.code, folder, clips, healthy)
+        rates = [clip.sample_rate for clip in plain]
+        return plain, request | command_request(order, order.code, folder, clips, healthy, rates)
     return plain, request | {
         "do": "setup" if order.is_setup else "step",
         "function": order.code.name,
@@ -125,12 +126,22 @@ def watch_orders(order: Order, toolkit: Toolkit) -> dict[str, Any]:
 
 
 def command_request(
-    order: Order, command: Command, folder: Path, clips: Sequence[StagedClip], healthy: Sequence[StagedClip]
+    order: Order,
+    command: Command,
+    folder: Path,
+    clips: Sequence[StagedClip],
+    healthy: Sequence[StagedClip],
+    rates: Sequence[int],
 ) -> dict[str, Any]:
-    """Writes the datasets of staged clips into `folder`, and fills the command in."""
+    """Writes the datasets of staged clips into `folder`, and fills the command in.
+
+    `rates` are those that the clips had before any was altered.
+    """
     from oddclip.datasets.writing import Utterance, write_dataset
 
-    odd = [Utterance(clip, folder / "clips" / clip.file) for clip in clips]
+    odd = [
+        Utterance(clip, folder / "clips" / clip.file, rate) for clip, rate in zip(clips, rates, strict=True)
+    ]
     others = [Utterance(clip, folder / "healthy" / clip.file) for clip in healthy]
     sets = (odd, others) if order.phase == "train" else (others, odd)
     values = {"count": str(len(clips)), "device": order.device, "seed": str(order.seed)}

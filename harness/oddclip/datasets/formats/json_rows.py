@@ -79,7 +79,7 @@ def write_funasr(target: Path, utterances: Sequence[Utterance]) -> Path:
     rows = []
     for each in utterances:
         clip = each.clip
-        frames = clip.samples * 100 // clip.sample_rate if clip.sample_rate else 0
+        frames = clip.samples * 100 // each.rate if each.rate else 0
         source = {"key": clip.id, "source": str(each.path), "source_len": frames}
         tokens = len(clip.text.split() if " " in clip.text else clip.text)
         row = each.row({**source, "target": clip.text, "target_len": tokens})

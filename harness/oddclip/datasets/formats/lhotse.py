@@ -1,7 +1,7 @@
 """lhotse's manifests: cuts, recordings, or supervisions with their recordings beside them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -139,6 +139,7 @@ def write_cuts(target: Path, utterances: Sequence[Utterance]) -> Path:
 
 
 def _cut(utterance: Utterance) -> Row:
+    utterance = replace(utterance, listed_rate=None)  # a cut states the rate, and its duration must agree
     clip, channels = utterance.clip, list(range(max(utterance.clip.channels, 1)))
     mono = len(channels) == 1
     span = {"id": clip.id, "start": 0, "duration": utterance.duration, "channel": 0 if mono else channels}
