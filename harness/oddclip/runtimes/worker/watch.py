@@ -325,8 +325,12 @@ class Watch(object):
                 plain = returned.detach()
                 if args[6]:
                     plain = ctc_loss(args[0].detach(), *(args[1:5] + (0, False)))  # type: ignore[misc]
-                frames = int(args[0].shape[0])
-                self.zeroed_now[frames] = self.zeroed_now.get(frames, 0) + int(torch.isinf(plain).sum())
+                frames, rows = int(args[0].shape[0]), int(plain.numel())
+                # An augmenter may have put copies of each clip beside it.
+                clips = len(self.loop.round.rows) if self.loop.round else 0
+                copies = rows // clips if clips and rows > clips and not rows % clips else 1
+                zeroed = (int(torch.isinf(plain).sum()) + copies - 1) // copies
+                self.zeroed_now[frames] = self.zeroed_now.get(frames, 0) + zeroed
             return returned
 
         if ctc_loss is not None:
