@@ -146,6 +146,17 @@ def test_an_augmenters_copies_of_a_zeroed_clip_count_once(run):
     assert result.reason.startswith("the CTC loss of 1 clip was infinite"), explain(result)
 
 
+def test_a_script_that_filtered_every_clip_is_stopped_after_a_few_empty_epochs(run):
+    script = SCRIPT.replace(
+        "    for waves, _ in batches(rows):", "    print('an epoch')\n    for waves, _ in loader:"
+    )
+    (run.folder / "starved.py").write_text(
+        script.replace("while True:", "loader = batches(rows)\nwhile True:")
+    )
+    result = run("python starved.py {nemo} {nemo:valid}", "11s")
+    assert (result.verdict, result.log.count("an epoch")) == ("dropped", 3), explain(result)
+
+
 def test_updates_lets_it_go_further(run):
     step = command_step(TRAIN, run.folder)
     assert run(replace(step, command=replace(step.command, updates=7)), "2s,count=2").updates == 7

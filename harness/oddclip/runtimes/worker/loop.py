@@ -53,6 +53,7 @@ class Loop(object):
         self.seen = set()  # type: Set[int]
         self.clips = self.batches = self.validated = self.inputs = 0
         self.barren = self.most_barren = 0  # passes and rounds since the last backward pass
+        self.empty = {}  # type: Dict[int, int]  # for each dataset, passes without a batch since then
         self.is_epoch_over = self.is_endless = False
 
     def attach(self):
@@ -98,6 +99,9 @@ class Loop(object):
             batch = advance(iterator)
         except StopIteration:
             current.length = current.fetched
+            if not current.fetched:
+                dataset = id(getattr(iterator, "_dataset", None))
+                self.empty[dataset] = self.empty.get(dataset, 0) + 1
             self._check_epoch()
             self.review()
             raise
@@ -141,6 +145,7 @@ class Loop(object):
         """Ends the round as one that trained. Returns whether it belongs to the first epoch."""
         rows, self.round = self.round.rows if self.round else [], None
         self.most_barren, self.barren = max(self.most_barren, self.barren), 0
+        self.empty.clear()
         self.inputs += sum(rows)
         if not self.batches:
             self.epoch = self.latest

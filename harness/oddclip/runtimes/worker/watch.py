@@ -19,6 +19,8 @@ if MYPY:
 # Halving from its default, a GradScaler's scale has long passed 1 after this many.
 MOST_OVERFLOWS = 24
 MOST_LOSSES = 64
+# Each may be followed by a validation and a checkpoint, so waiting for more is dear.
+MOST_EMPTY_EPOCHS = 3
 
 
 class Watch(object):
@@ -120,8 +122,10 @@ class Watch(object):
         if not goal or self.has_enough or (mid_batch and len(self.optimizers) > 1):
             return
         is_stuck = 0 < goal["most_barren"] < loop.barren or len(self.overflows) >= MOST_OVERFLOWS
+        is_starved = goal["most_barren"] and any(each >= MOST_EMPTY_EPOCHS for each in loop.empty.values())
         if (
             is_stuck
+            or is_starved
             or self.bad_loss is not None
             or not all(map(_finite, self.norms))
             or (goal["phase"] == "train" and loop.is_epoch_over and self._has_updated())
