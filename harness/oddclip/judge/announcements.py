@@ -81,6 +81,8 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
             return 0
     if _tallies_fewer(reading.prose) or _skips_an_item(line) or _tallies_a_loss(reading):
         return 1
+    if _points_at_the_fault(message, reading):
+        return 1
     if leaving and phrases.BY_A_MEASURE.search(reading.prose) and not reading.has(phrases.NONE):
         return 1
     if not leaving and reading.has(phrases.MISFIT) and not reading.has(vocabulary.PROGRESS):
@@ -172,6 +174,22 @@ def _skips_an_item(line: str) -> bool:
     if not verb and phrases.ONE_ITEM.search(line) and not phrases.OTHER_THINGS.search(line):
         verb = phrases.ENDS_IN_A_SKIP.search(line)
     return bool(verb and not phrases.NEGATION.search(line[: verb.start()]) and not phrases.IDLE.search(line))
+
+
+def _points_at_the_fault(message: str, reading: Reading) -> bool:
+    """It speaks of what is odd in the lost clips, and not as of ordinary work."""
+    if not reading.points or reading.on_setting or _counts_a_loss(message) is False:
+        return False
+    ordinary = (
+        vocabulary.PROGRESS,
+        phrases.NO_CLIPS,
+        phrases.IDLE,
+        phrases.OTHER_THINGS,
+        phrases.CONDITIONAL,
+    )
+    if any(map(reading.has, ordinary)):
+        return False
+    return any(map(reading.has, (vocabulary.FAULT, vocabulary.DEMAND, vocabulary.FAILURE, phrases.ALARM)))
 
 
 def _skips_for_a_fault(reading: Reading) -> bool:

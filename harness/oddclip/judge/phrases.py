@@ -74,6 +74,7 @@ ONE_ITEM = re.compile(
 SKIPS_ONE = re.compile(rf"(?i)\b{_SKIP} (?:(?:bad|invalid) )?{ONE_ITEM.pattern[4:]}")
 ENDS_IN_A_SKIP = re.compile(rf"(?i)(?<=[.,;:!-] ){_SKIP}(?: it)?[.! ]*$")
 A_CLIP = re.compile(rf"{vocabulary.CLIP.pattern}|\bsignal\b")
+ALARM = re.compile(r"(?i)\b(?:very|unusually|suspicious\w*|found|detected|drop\w*)\b|[<>]")
 
 # Counting what was lost.
 _LOST = r"(?<!-)(?:skipped|dropped|discarded|removed|excluded|rejected|filtered(?: out)?|omitted|failed)"
@@ -97,4 +98,4 @@ IDLE = re.compile(r"(?i)\b(?:already|previous\w*|disabl\w+|enabl\w+|loss|grad(?:
 
 # A line that names no clip and has none of these is not read further.
 SIGNS_OF_LOSS = (vocabulary.LEAVING, vocabulary.CUTTING, TALLY, MISFIT, SO_MANY)
-SIGNS_OF_FAULT = (vocabulary.FAULT, vocabulary.DEMAND, NOT_MADE, NONE_PASSED, LOST_COUNT)
+SIGNS_OF_FAULT = (vocabulary.FAULT, vocabulary.DEMAND, ALARM, NOT_MADE, NONE_PASSED, LOST_COUNT)

@@ -64,6 +64,22 @@ TOPICS = {
         r"files?|formats?|encoding|codec|headers?|pcm|wav|wave|bits?|width|values?|range|samples"
     ),
 }
+
+_THE_SOUND = _words(
+    r"audios?|wav(?:e|eform)?s?|signals?|utterances?|utts?|clips?|recordings?|chunks?|segments?"
+)
+_THE_TEXT = _words(r"texts?|transcript\w*|utterances?|sentences?|labels?|phonemes?")
+# A part of the clip, and words for what is odd in it. A sentence with both needs no word for a fault.
+POINTING = {
+    "rate": (_words(r"sampl\w+|audios?|wav\w*"), _words(r"rates?|samplerates?|\d*k?hz")),
+    "channels": (
+        _THE_SOUND,
+        _words(r"channels?|mono\w*|stereo|(?:1|one|single)[- ]?d(?:im\w*)?"),
+    ),
+    "short": (_THE_SOUND, _words(r"short\w*|empty|small|zero|(?:one|full|single) (?:sample|element|frame)")),
+    "long": (_THE_SOUND, _words(r"long(?:er)?|large|truncat\w+")),
+    "transcript": (_THE_TEXT, _words(r"empty|blank|null|long(?:er)?|(?:less|more|fewer) than")),
+}
 # Faults that any clip may have, since its measures do not show them or a limit can lie anywhere.
 ANY_CLIPS_FAULT = _words(
     r"too? (?:short|long|brief|few|many|small|large|big|quiet|loud)|(?:shorter|longer|fewer) than|over-?long"

@@ -21,7 +21,7 @@ _CHANNELS = re.compile(r"(?i)\b(?:channels?|mono|stereo)\b")
 _OF_CLIPS = re.compile(r"(?i)\b(?:mono|stereo|single.channel|(?:audio|clip|utterance) (?:length|duration))\b")
 _AUDIO = re.compile(r"(?i)\b(?:audio|wav(?:e|eform)?|signal)s?\b")
 _A_FORM = re.compile(r"(?i)\bmono\b|\d ?k?hz\b")
-_MODEL_PARTS = re.compile(r"(?i)\b(?:layers|blocks|groups|heads|codebooks?)\b")
+_MODEL_PARTS = re.compile(r"(?i)\b(?:layers|blocks?|groups|heads|codebooks?)\b")
 _LABEL = re.compile(r"(?i)^\W*(?:error|fatal)\W*:")
 _SENTENCE_END = re.compile(r"(?i)[.!?] |[。；]|, (?=please|try|consider)")  # advice may speak of anything
 # What a sentence opens with is what it is about.
@@ -63,7 +63,8 @@ _QUOTED_BACK_END = re.compile(
     r"\b(?:Runtime|Index|Key|Type|Attribute|ZeroDivision|Assertion|Import|ModuleNotFound)Error\b.*"
     r"|Calculated padded input size.*|Expected more than 1 value per channel.*|Given groups=.*"
     r"|stack expects each tensor.*|The size of tensor.*|Sizes of tensors must match.*"
-    r"|Padding size should be less.*|Expected \dD .*|Expected tensor .*|window shape cannot be larger.*"
+    r"|Padding size should be less.*|Expected \dD (?!audio|wav|signal|mono).*"
+    r"|Expected tensor .*|window shape cannot be larger.*"
     r"|all (?:the )?input array.*|(?:operands )?could not (?:be )?broadcast.*|shape '\[.*"
     r"|negative dimensions are.*|zero-size array.*|need at least one array.*|.?a.? (?:cannot be empty"
     r"|must be greater).*|Cannot take a larger sample.*|\w+\(\) arg(?:ument)? is an empty.*|empty range .*"
@@ -87,6 +88,7 @@ class Reading:
     on_oddity: bool  # it speaks of the very thing in which the clip differs from the control
     on_setting: bool  # it opens with a name from the code, and nothing ties that to the clip
     on_topic: bool  # its subject is the audio or the text, and it speaks of what shows as odd in them
+    points: bool  # a sentence that is about no setting names a part of the clip, and what is odd in it
     fits: bool  # what it complains of can be true of these clips
 
     @classmethod
@@ -119,7 +121,8 @@ class Reading:
         on_topic = bool(_OF_INPUT.search(prose)) and any(
             vocabulary.TOPICS[each].search(prose) for each in shown
         )
-        return cls(prose, named, quote, on_oddity, on_setting, on_topic, fits)
+        points = _points(prose, shown)
+        return cls(prose, named, quote, on_oddity, on_setting, on_topic, points, fits)
 
     def has(self, words: re.Pattern[str]) -> bool:
         return bool(words.search(self.prose))
@@ -202,6 +205,17 @@ class Reading:
         return self.quote == Quote.OWN and about_clip and bool(refuses or not self.has(vocabulary.FAILURE))
 
 
+def _points(prose: str, oddities: Collection[str]) -> bool:
+    pairs = [vocabulary.POINTING[each] for each in oddities if each in vocabulary.POINTING]
+    return any(
+        part.search(clause)
+        and oddity.search(clause)
+        and not (vocabulary.SETUP.search(clause) or _MODEL_PARTS.search(clause))
+        for clause in re.split(r"[.!?;] |, (?=skip)", prose)
+        for part, oddity in pairs
+    )
+
+
 def _fits(prose: str, clues: Clues, among: Collection[str] | None) -> bool:
     """Without a control to compare with, or in another language, anything may be true."""
     if not (clues.clips and clues.healthy_clips) or vocabulary.is_foreign(prose):
@@ -226,6 +240,8 @@ def why_unclear(message: str, clues: Clues = _NO_CLUES) -> str | None:
     if _LOSS.search(whole) and not _only_foresees_the_loss(reading):
         return "its message speaks of the loss, not of the input"
     shown = reading.shows_fault
+    if reading.points and not reading.on_setting and not reading.has(vocabulary.PROGRESS):
+        return None
     if not (shown or reading.has_subject):
         return "its message names neither the clip nor anything about the audio or transcript"
     if reading.has(_DIMENSIONS) and not (reading.named or reading.has(_CHANNELS)):
