@@ -189,3 +189,20 @@ def test_after_a_timeout_the_next_test_gets_its_own_verdict(project):
     output = project.pytest().stdout
     assert "1 failed, 3 passed" in output
     assert "FAILED test_own.py::test_slow" in output
+
+
+def test_progress_leaves_a_tests_own_redirection_in_place(project):
+    project.step("def step(batch): return 1.0")
+    test = """
+        import contextlib, io, logging
+
+        def test_it(oddclip):
+            oddclip.run("train.py:step", "1s")
+            with contextlib.redirect_stdout(io.StringIO()) as output:
+                logging.getLogger("oddclip").info("building")
+                print("ours")
+            assert output.getvalue() == "ours\\n"
+    """
+    project.write("test_it.py", test)
+    done = project.pytest("test_it.py")
+    assert (done.returncode, "building" in done.stderr) == (0, True), done.stdout

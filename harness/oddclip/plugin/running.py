@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import Path
@@ -365,7 +365,9 @@ def _show_progress(config: pytest.Config) -> None:
     class Uncaptured(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             capture = config.pluginmanager.getplugin("capturemanager")
-            with capture.global_and_fixture_disabled() if capture else nullcontext():
+            uncaptured = capture.global_and_fixture_disabled() if capture else nullcontext()
+            # Capture puts its own streams back afterwards, which would undo a test's redirection.
+            with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr), uncaptured:
                 print(sendable(record.getMessage()), file=sys.stderr, flush=True)
 
     handler = Uncaptured(logging.INFO)
