@@ -24,10 +24,12 @@ def train(batch: "oddclip.Batch") -> dict[str, float]:
 
 def log_spectrogram(path: str, window: int, hop: int) -> Any:
     try:
-        wave, _ = soundfile.read(path, always_2d=True)
+        wave, rate = soundfile.read(path, always_2d=True)
     except soundfile.LibsndfileError as error:
         raise ValueError(f"{path} is not valid audio; encode it again") from error
     # Take a check away, and `oddclip run` shows what it prevents.
+    if rate != 16000:
+        raise ValueError(f"{path} has a sample rate of {rate} Hz; expected 16000")
     if len(wave) < window + hop:
         raise ValueError(f"{path} has {len(wave)} samples; two frames need at least {window + hop}")
     if not np.isfinite(wave).all():
