@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,32 +14,20 @@ from oddclip.clips.clip import SyntheticClip
 from oddclip.errors import UsageError
 from oddclip.files.paths import cache_folder
 from oddclip.judge.verdict import Judgement, Reason, Verdict
+from oddclip.runner.options import COMMAND_SETTINGS
 from oddclip.runner.orders import Goal, Order, stage
 from oddclip.runner.settings import Settings
 from oddclip.runtimes.facts import Training
 from oddclip.runtimes.staging import remove_tree
 from oddclip.toolkits.toolkit import Command, Step
 
-_SETTINGS = ("row", "loss", "updates")
 _MOST_OVERDUE = 16
-
-
-def check_command_flags(steps: Iterable[Step], settings: Settings) -> None:
-    """A flag that only a command can honour needs one among the steps."""
-    commands = [step.command for step in steps if step.command]
-    for name in _SETTINGS:
-        if name in settings.given and not commands:
-            raise UsageError(f"--{name} is for a training command, and this step is a function; leave it out")
-    if "row" in settings.given and not any("rows" in command.forms for command in commands):
-        raise UsageError(
-            "--row is the template of {rows}, which the command lacks; add that, or leave it out"
-        )
 
 
 def settled(command: Command, settings: Settings) -> Command:
     """With the caller's flags, else its own values, else the project's."""
-    values = {name: getattr(settings, name) for name in _SETTINGS}
-    own = {name for name in _SETTINGS if name not in settings.given and getattr(command, name)}
+    values = {name: getattr(settings, name) for name in COMMAND_SETTINGS}
+    own = {name for name in COMMAND_SETTINGS if name not in settings.given and getattr(command, name)}
     command = replace(command, **{name: value for name, value in values.items() if name not in own})
     if "rows" in command.forms and command.row is None:
         raise UsageError("{rows} needs a template for its lines; give one, such as --row '{path}|{text}'")

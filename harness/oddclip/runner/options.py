@@ -6,8 +6,22 @@ from pathlib import Path
 from oddclip.errors import UsageError, suggest
 from oddclip.files.paths import at_home
 from oddclip.files.tables import Scalar
-from oddclip.runner.settings import show_scalar
+from oddclip.runner.settings import Settings, show_scalar
 from oddclip.toolkits.toolkit import Step
+
+COMMAND_SETTINGS = ("row", "loss", "updates")
+
+
+def check_command_flags(steps: Iterable[Step], settings: Settings) -> None:
+    """A flag that only a command can honour needs one among the steps."""
+    commands = [step.command for step in steps if step.command]
+    for name in COMMAND_SETTINGS:
+        if name in settings.given and not commands:
+            raise UsageError(f"--{name} is for a training command, and this step is a function; leave it out")
+    if "row" in settings.given and not any("rows" in command.forms for command in commands):
+        raise UsageError(
+            "--row is the template of {rows}, which the command lacks; add that, or leave it out"
+        )
 
 
 def takes(step: Step, name: str) -> bool:

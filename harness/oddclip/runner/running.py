@@ -25,7 +25,6 @@ from oddclip.judge.learning import unreached
 from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.progress import log
 from oddclip.runner.commands import (
-    check_command_flags,
     goal_for,
     is_sure_to_fail_again,
     keep_data,
@@ -34,7 +33,7 @@ from oddclip.runner.commands import (
 )
 from oddclip.runner.findings import errored, skipped, try_command, unwatched, with_findings
 from oddclip.runner.launching import WorkerPlan, plan_for
-from oddclip.runner.options import check_options, takes, values_for
+from oddclip.runner.options import check_command_flags, check_options, takes, values_for
 from oddclip.runner.orders import Order, cycled
 from oddclip.runner.placement import has_torch
 from oddclip.runner.probes import Prober, Trial

@@ -8,8 +8,7 @@ from oddclip.cases.case import PHASES, Case
 from oddclip.cases.load import load_cases
 from oddclip.errors import UsageError, located, suggest
 from oddclip.files.paths import bundled
-from oddclip.runner.commands import check_command_flags
-from oddclip.runner.options import check_options, takes
+from oddclip.runner.options import check_command_flags, check_options, takes
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import Catalogue, release_named
 from oddclip.toolkits.commands import is_filed_name
