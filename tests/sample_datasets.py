@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-CLIPS = [("one", 16000, "café au lait"), ("two", 800, "no, thanks"), ("three", 24000, 'say "when" now')]
+CLIPS = [("one", 16000, "un café très serré"), ("two", 800, "no, thanks"), ("three", 24000, 'say "when" now')]
 
 
 def audio(folder: Path) -> None:

@@ -204,7 +204,7 @@ def test_every_file_of_a_kaldi_directory_is_kept_consistent(tmp_path):
     assert {file.name: file.read_text() for file in (tmp_path / "copy").iterdir()} == {
         "wav.scp": "rone audio/one.wav\n",
         "segments": "one rone 0.0 1.0\n",
-        "text": "one café au lait\n",
+        "text": "one un café très serré\n",
         "utt2spk": "one s1\n",
         "spk2utt": "s1 one\n",
         "spk2gender": "s1 f\n",

@@ -214,7 +214,7 @@ def _tallies_a_loss(reading: Reading) -> bool:
 def _tells_the_fault(message: str, reading: Reading) -> bool:
     """It names no clip, but says of one what can be wrong with the lost ones, and speaks of nothing else."""
     reading = replace(reading, prose=reading.prose.partition(". ")[0])  # what follows is advice
-    others = (vocabulary.SETUP, phrases.NO_CLIPS, phrases.IDLE, phrases.CONDITIONAL)
+    others = (vocabulary.SETUP, vocabulary.CUTTING, phrases.NO_CLIPS, phrases.IDLE, phrases.CONDITIONAL)
     if any(map(reading.has, others)) or phrases.ZERO.search(phrases.MEASURE.sub(" ", message)):
         return False
     if reading.has(vocabulary.OUTRIGHT) or (reading.has(phrases.NOT_MADE) and reading.has(phrases.THE_AUDIO)):
