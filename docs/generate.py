@@ -10,7 +10,7 @@ from oddclip.cases.case import Case
 from oddclip.clips.spec import format_clips
 from oddclip.files.writing import write_text
 from oddclip.known.failures import Failure, read_failures
-from oddclip.runner.running import try_command
+from oddclip.runner.findings import try_command
 from oddclip.runner.selection import all_cases
 from oddclip.runner.settings import Settings, flags_to_repeat
 from oddclip.toolkits.catalogue import Catalogue

@@ -118,9 +118,10 @@ def test_a_random_mask_is_no_alarm_when_the_next_seed_has_another(run):
     assert "random mask" in explain(result)
 
 
-def test_no_probes_runs_none(project):
+@pytest.mark.parametrize("off", [{"no_probes": True}, {"probes": False}])
+def test_no_probes_runs_none(project, off):
     project.step(STEP)
-    with oddclip.Session(folder=project.folder, no_probes=True, options={"do": "cut"}) as session:
+    with oddclip.Session(folder=project.folder, **off, options={"do": "cut"}) as session:
         result = session.run("train.py:step", "6s")
     assert (result.verdict, result.probes, "--no-probes" in result.rerun) == ("trained", [], True)
 

@@ -295,7 +295,8 @@ def by_field(named: Mapping[str, Any]) -> dict[str, Any]:
     for name in named:
         if name not in names:
             raise UsageError(f"there is no setting {name!r}; {suggest(name, names)}")
-    return {names[name]: value for name, value in named.items()}
+    given = {names[name]: value for name, value in named.items()}
+    return given | {"no_probes": True} if given.get("probes") is False else given
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Scalar]:
