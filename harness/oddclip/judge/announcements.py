@@ -139,7 +139,7 @@ def _has_clips_for_object(after_verb: str) -> bool:
     if not found or not vocabulary.CLIPS.fullmatch(found[1]) or found[1].lower().startswith(("file", "line")):
         return False
     return bool(
-        re.match(r"(?i) *$| (?:in|from|based|by|with|of|because|due|after)\b", after_verb[found.end() :])
+        re.match(r"(?i)\W*$| (?:in|from|based|by|with|of|because|due|after)\b", after_verb[found.end() :])
     )
 
 

@@ -34,7 +34,8 @@ SWALLOWED = re.compile(r"(?i)\b(?:suppressed|caught|swallowed) \w*(?:error|excep
 KEPT = re.compile(r"(?i)\b(?:kept|total|used|loaded)\b")
 # Work that can be skipped, and things that can be removed, while the clip trains.
 OTHER_THINGS = re.compile(
-    r"(?i)\b(?:augment\w*|perturb\w*|normali[sz]\w*|resampl\w*|validation|evaluation|sanity|calculation"
+    r"(?i)\b(?:augment\w*|perturb\w*|(?<!after )(?<!after text )normali[sz]\w*"
+    r"|resampl\w*|validation|evaluation|sanity|calculation"
     r"|metrics?|updates?|punctuation|offset|noise|metadata|headers?|hidden|old|stale|existing|outdated|log"
     r"|lock|output)\b"
 )
@@ -74,7 +75,9 @@ ONE_ITEM = re.compile(
 SKIPS_ONE = re.compile(rf"(?i)\b{_SKIP} (?:(?:bad|invalid) )?{ONE_ITEM.pattern[4:]}")
 ENDS_IN_A_SKIP = re.compile(rf"(?i)(?<=[.,;:!-] ){_SKIP}(?: it)?[.! ]*$")
 A_CLIP = re.compile(rf"{vocabulary.CLIP.pattern}|\bsignal\b")
-ALARM = re.compile(r"(?i)\b(?:very|unusually|suspicious\w*|found|detected|drop\w*)\b|[<>]")
+ALARM = re.compile(
+    r"(?i)\b(?:very|unusually|suspicious\w*|found|detected|received|but|drop\w*|skip\w*)\b|[<>]"
+)
 
 # Counting what was lost.
 _LOST = r"(?<!-)(?:skipped|dropped|discarded|removed|excluded|rejected|filtered(?: out)?|omitted|failed)"

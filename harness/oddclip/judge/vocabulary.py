@@ -68,17 +68,20 @@ TOPICS = {
 _THE_SOUND = _words(
     r"audios?|wav(?:e|eform)?s?|signals?|utterances?|utts?|clips?|recordings?|chunks?|segments?"
 )
-_THE_TEXT = _words(r"texts?|transcript\w*|utterances?|sentences?|labels?|phonemes?")
+_THE_TEXT = _words(r"texts?|transcript\w*|utterances?|sentences?|labels?|phonemes?|references?")
 # A part of the clip, and words for what is odd in it. A sentence with both needs no word for a fault.
 POINTING = {
-    "rate": (_words(r"sampl\w+|audios?|wav\w*"), _words(r"rates?|samplerates?|\d*k?hz")),
+    "rate": (_words(r"sampl\w+|audios?|wav\w*|inputs?"), _words(r"rates?|samplerates?|\d*k?hz")),
     "channels": (
         _THE_SOUND,
-        _words(r"channels?|mono\w*|stereo|(?:1|one|single)[- ]?d(?:im\w*)?"),
+        _words(r"channels?|mono\w*|stereo|multi-?channel|(?:1|one|single)[- ]?d(?:im\w*)?"),
     ),
     "short": (_THE_SOUND, _words(r"short\w*|empty|small|zero|(?:one|full|single) (?:sample|element|frame)")),
     "long": (_THE_SOUND, _words(r"long(?:er)?|large|truncat\w+")),
-    "transcript": (_THE_TEXT, _words(r"empty|blank|null|long(?:er)?|(?:less|more|fewer) than")),
+    "transcript": (
+        _THE_TEXT,
+        _words(r"empty|blank|null|missing (?:transcript\w*|text)|long(?:er)?|(?:less|more|fewer) than"),
+    ),
 }
 # Faults that any clip may have, since its measures do not show them or a limit can lie anywhere.
 ANY_CLIPS_FAULT = _words(
@@ -104,7 +107,7 @@ OTHER_THING = re.compile(
     r"|files?|data|signals?|clips?|samples?|rates?|freq\w*|len|lengths?|durations?|channels?"
     r"|chunks?|segments?"
     r"|inputs?|arrays?|tensors?|buffers?|bytes|wav\w*|frames?|formats?|width|size|values?|sequences?|strings?"
-    r"|prompts?|objects?|recordings?|content|amplitude|level|volume|headers?|rows?|sr|audio"
+    r"|payloads?|streams?|prompts?|objects?|recordings?|content|amplitude|level|volume|headers?|rows?|sr|audio"
     r"|text)\b)[a-z]{2,}\d*\b"
 )
 
@@ -124,9 +127,11 @@ FAULT = _words(
     r"|silent|silence|all zeros?|zero[- ](?:length|frames|samples|duration)|not finite|non-?finite"
     r"|(?:duration|length) (?:of |is )?(?:0(?!\.0*[1-9])|zero)|negative (?:duration|length)"
     r"|not all (?:\w+ ){1,4}finite|nans?|infs?|infinite|nothing (?:to|in)"
+    r"|(?:not|\w+n't) (?:contain|have|hold) any"
     r"|(?:has|have|had|holds?|contain(?:s|ed)?|with|yield(?:s|ed)?|produce[sd]?)"
     r" (?:no|zero|0|only|just)(?! attribute)|lacks?"
-    r"|no (?:audio(?! files| chunks)|data for|samples(?! left)|frames|speech|voice|text"
+    r"|no (?:(?:decodable|usable|readable|valid) (?:audio|samples|frames)(?! files)"
+    r"|audio(?! files| chunks)|data for|samples(?! left)|frames|speech|voice|text"
     r"|transcript\w*|labels|\W*\w+\W* chunk)"
     r"|(?:not|\w+n't) (?:an? )?(?:mono|audio|wav|\d+ ?k?hz)|(?:is|to be) (?:stereo|multi-?channel)"
     r"|non-positive|(?:re-?sample|downmix)|(?:below|above|over|under|outside|beyond"
@@ -219,7 +224,7 @@ TENSORS = _words(
 
 # Taking something out of training.
 LEAVING = _words(
-    r"skip(?:s|ped|ping)?|filter(?:ed|ing)|filters? out|drop(?:s|ped|ping)?|discard(?:s|ed|ing)?"
+    r"skip(?:s|ped|ping)?|filter(?:ed|ing)|filters? out|drop(?:s|ped|ping)?|discar[dt](?:s|ed|ing)?"
     r"|ignor(?:e|ed|ing)|remov(?:e|ed|ing)|exclud(?:e|ed|ing)|omit(?:ted|ting)?|le(?:ft|aving) out"
     r"|reject(?:ed|ing)|prun(?:ed|ing)|thr(?:ew|own|owing) (?:away|out)|pass(?:ed|ing) over"
     r"|set(?:ting)? aside|refus(?:ed|ing)|(?:not|won't) (?:be )?(?:us(?:e|ed|ing)|train(?:ed|ing)?"

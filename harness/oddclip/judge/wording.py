@@ -39,6 +39,7 @@ _A_CLIP_IN_CODE = re.compile(
     r"(?= (?:is|has|must|cannot|should|contains) )"
 )
 _ABSENT = re.compile(r"(?i)\bnot found\b|\b(?:not|\w+n't) exist\b")
+_RECEIVES = re.compile(r"^\W*\w+\W* (?:received|got|was given) ")  # a function, and then its input
 _DENIES = re.compile(
     r"(?i)\b(?:is|are|does|do|has|have) ?(?:not|n't) (?!set|given|defined|available|ready|used)"
 )
@@ -111,6 +112,7 @@ class Reading:
         on_oddity = any(vocabulary.ODDITIES[each].search(spelt_out) for each in clues.oddities(among))
         code = _OPENS_WITH_CODE.match(_A_CLIP_IN_CODE.sub(r"\1", message))
         tied = clues.names_clip(message) or quote == Quote.OWN or (on_oddity and _OF_CLIPS.search(prose))
+        tied = tied or _RECEIVES.search(message)
         on_setting = bool(code and not (tied or _CODE_FOR_A_CLIP.fullmatch(code[1])))
         is_of_another_file = is_absent and AUDIO_FILE.search(message)
         fits = not is_of_another_file and (
