@@ -79,6 +79,8 @@ def _weight(line: str, clues: Clues, left_out: Collection[str] | None, in_part: 
             return int(_counts_a_loss(message) is not False and not phrases.NO_CLIPS.search(message))
         if left_out is not None:  # These clips trained, so whatever was left out whole was another.
             return 0
+    if not leaving and phrases.BLAMES_A_SETTING.match(message):
+        return 0
     if _tallies_fewer(reading.prose) or _skips_an_item(line) or _tallies_a_loss(reading):
         return 1
     if _points_at_the_fault(message, reading):

@@ -78,6 +78,8 @@ A_CLIP = re.compile(rf"{vocabulary.CLIP.pattern}|\bsignal\b")
 ALARM = re.compile(
     r"(?i)\b(?:very|unusually|suspicious\w*|found|detected|received|but|drop\w*|skip\w*)\b|[<>]"
 )
+# "n_fft=1024 is too large for this signal" blames the setting, and its library goes on with the clip.
+BLAMES_A_SETTING = re.compile(r"\W*\w+_\w+=\S+ is too (?:large|big|small)\b")
 
 # Counting what was lost.
 _LOST = r"(?<!-)(?:skipped|dropped|discarded|removed|excluded|rejected|filtered(?: out)?|omitted|failed)"

@@ -61,7 +61,7 @@ TOPICS = {
     "transcript": _words(rf"{_TEXT}|vocab\w*|align\w*|frames"),
     # Where nothing shows in a clip's measures, the fault lies in its file or its samples.
     "hidden": _words(
-        r"files?|formats?|encoding|codec|headers?|pcm|wav|wave|bits?|width|values?|range|samples"
+        r"files?|formats?|encoding|codec|headers?|pcm|wav|wave(?:data)?|bits?|width|values?|range|samples"
     ),
 }
 
