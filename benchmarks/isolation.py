@@ -35,7 +35,8 @@ ROUNDS = 3
 def command(*arguments: str, cwd: str | None = None) -> tuple[float, float]:
     """Seconds, and the peak memory of its largest process in MiB."""
     start = time.perf_counter()
-    process = subprocess.Popen([*ODDCLIP, *arguments], stdout=subprocess.DEVNULL, cwd=cwd)
+    plain = ["--no-probes"] if arguments[0] == "run" else []  # the other methods have none
+    process = subprocess.Popen([*ODDCLIP, *arguments, *plain], stdout=subprocess.DEVNULL, cwd=cwd)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"oddclip {' '.join(arguments)} failed")
@@ -46,7 +47,7 @@ def each_case(
     name: str, cases: list[Sequence[str]], *, fresh_worker: bool = False, **settings: Any
 ) -> list[float]:
     seconds = []
-    with oddclip.Session(**settings) as session:
+    with oddclip.Session(probes=False, **settings) as session:
         session.run(name, *cases[0])  # starts the worker, and runs the control
         for clips in cases:
             start = time.perf_counter()
