@@ -1,6 +1,6 @@
 """What probes cost: a step's whole run with them, and without.
 
-    python benchmarks/probes.py [STEP ...] [--rounds N] [--workers N]
+    python benchmarks/probes.py [STEP or TOOLKIT or all ...] [--rounds N] [--workers N]
 
 The two take turns, so that a machine whose speed drifts treats them alike. Build the environments first.
 """
@@ -17,11 +17,13 @@ STEPS = ("transformers/wav2vec2-ctc", "nemo/ctc", "speechbrain/crdnn-ctc")
 def seconds(step: str, *flags: str) -> float:
     """Of `oddclip run` on the edge cases, with start-up and the controls."""
     start = time.perf_counter()
-    argv = [sys.executable, "-m", "oddclip", "run", step, "-k", "edge", "--no-known", *flags]
+    argv = [sys.executable, "-m", "oddclip", "run", step, "-k", "edge", "-q", *flags]
     done = subprocess.run(argv, capture_output=True, text=True)
     if done.returncode not in (0, 1):
         raise SystemExit(done.stdout + done.stderr)
-    return time.perf_counter() - start
+    elapsed = time.perf_counter() - start
+    print(f"  {elapsed:.1f} s", *flags, *done.stdout.splitlines()[-1:], flush=True)
+    return elapsed
 
 
 def main() -> None:
