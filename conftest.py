@@ -7,6 +7,33 @@ from oddclip.plugin.flags import add_flags
 DEFAULT_TOOLKIT = "transformers"
 NOT_QUICK_MARKS = {"slow", "toolkit", "docker"}
 NOT_QUICK_FILES = {"test_ssh.py", "test_pages.py"}  # they need sshd and a browser
+# These start oddclip or pytest anew for most tests. `--quick` runs them only when it is given paths.
+END_TO_END = [
+    "check/test_command",
+    "check/test_search",
+    "ci/test_github",
+    "cli/test_slips",
+    "commands/test_saved_cases",
+    "commands/test_searches",
+    "environments/test_faults",
+    "environments/test_with",
+    "gpu/test_machine",
+    "known/test_known_failures",
+    "known/test_other_folders",
+    "known/test_upgrades",
+    "logs/test_pasting",
+    "plugin/test_items",
+    "plugin/test_plugin",
+    "reports/test_outputs",
+    "reports/test_result_files",
+    "repro/test_launched",
+    "repro/test_repro",
+    "runner/test_answers",
+    "runner/test_containment",
+    "search/test_bisect_command",
+    "search/test_sweep_and_shrink_commands",
+    "triage/test_new",
+]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,4 +67,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 def _is_quick(item: pytest.Item) -> bool:
     marks = {mark.name for mark in item.iter_markers()}
     needs_torch = {"torch_python", "gpu_of_toolkit"} & set(getattr(item, "fixturenames", ()))
+    is_bare = item.config.args_source != pytest.Config.ArgsSource.ARGS
+    if is_bare and f"{item.path.parent.name}/{item.path.stem}" in END_TO_END:
+        return False
     return not needs_torch and not marks & NOT_QUICK_MARKS and item.path.name not in NOT_QUICK_FILES
