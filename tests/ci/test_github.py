@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -145,7 +146,7 @@ def test_a_self_hosted_runner_without_a_python(project, tmp_path):
 
 
 @pytest.mark.docker
-@pytest.mark.skipif(os.geteuid() != 0, reason="an engine needs root")
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("dockerd"), reason="needs root, and dockerd")
 def test_the_private_engine_leaves_another_engines_bridge_alone(tmp_path_factory):
     script = (
         ". .ci/engine; ip link add docker0 type bridge || exit 77; export DOCKER_HOST=unix://$ENGINE_FOLDER/s"
