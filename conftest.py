@@ -30,7 +30,9 @@ END_TO_END = [
     "repro/test_repro",
     "runner/test_answers",
     "runner/test_containment",
+    "runner/test_fitting",
     "search/test_bisect_command",
+    "search/test_fuzz",
     "search/test_sweep_and_shrink_commands",
     "triage/test_new",
 ]

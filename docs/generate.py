@@ -39,8 +39,9 @@ def findings() -> str:
 A row is one cause and verdict in one toolkit, so one missing guard can fill several. The causes are
 model-written, from each toolkit's source; its maintainers have not confirmed them unless a link says so.
 
-Two recipes take only long clips: `nemo/ssl` from 8 s, and `pyannote/segmentation` from 10 s. Nearly every
-edge case is shorter and ends in the same failure there, so the catalogue says little else about them.
+Two recipes take only long clips: `nemo/ssl` from 8 s, and `pyannote/segmentation` from 10 s. Most
+edge cases are shorter and end in one failure there;
+their [fitted cases](cases.md#cases-that-fit-the-step) show the rest.
 
 """ + "\n".join(sections)
 
@@ -88,7 +89,8 @@ def _finding(failures: list[Failure]) -> str:
 
 
 def _command(failure: Failure, case: Case) -> str:
-    if case.options:  # `try` would give them to the control too
+    # `try` would give options to the control too, and a variant's clips are known only once it runs.
+    if case.options or case.variant:
         return shlex.join(["oddclip", "run", failure.step, "-k", case.id])
     flags = flags_to_repeat(Settings(seed=case.seed or 0), {}, None)
     return try_command(failure.step, format_clips(case.clips), flags)

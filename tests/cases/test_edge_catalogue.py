@@ -5,7 +5,7 @@ from oddclip.clips.clip import DAMAGES, DEFAULT_ALPHABET, ENCODINGS, ENCODINGS_O
 from oddclip.clips.staging import stage_clips
 from oddclip.files.paths import bundled
 
-CASES = load_cases([bundled("cases") / "edge"])
+CASES = [case for case in load_cases([bundled("cases") / "edge"]) if not case.variant]
 CLIPS = [clip for case in CASES for clip in case.clips]
 
 
@@ -32,7 +32,9 @@ def test_every_case_is_its_own_batch_for_any_step():
 
 def test_a_case_says_when_it_is_about_text_or_speakers():
     for case in CASES:
-        has_text = any(clip.text is not None or clip.chars is not None for clip in case.clips)
+        has_text = any(
+            clip.text is not None or clip.chars is not None or clip.omit == "text" for clip in case.clips
+        )
         has_speaker = any(clip.speaker for clip in case.clips)
         assert case.about == ("text",) * has_text + ("speaker",) * has_speaker, case.id
 

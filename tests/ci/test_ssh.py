@@ -54,7 +54,13 @@ def test_remote_workers_run_the_cases_and_the_controller_records(project, ssh_co
     """)
     worker = f"ssh=runner//ssh_config={ssh_config}//python={sys.executable}//chdir={project.folder}"
     status, results = project.run_json(
-        "train.py:step", "-k", "stereo or no-samples", "--tx", f"2*{worker}", "--known=known.toml", "--record"
+        "train.py:step",
+        "-k",
+        "stereo and not fitted or no-samples",
+        "--tx",
+        f"2*{worker}",
+        "--known=known.toml",
+        "--record",
     )
     assert status == 0
     assert [result["verdict"] for result in results.values()] == ["trained"] * 3 + ["crashed"]

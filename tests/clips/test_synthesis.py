@@ -35,6 +35,14 @@ def test_a_file_is_exact_to_the_sample(stage, tmp_path, format, samples, rate, c
     assert soundfile.info(tmp_path / clip.file).format == format.upper()
 
 
+def test_gain_is_in_decibels_and_only_floats_leave_the_range_of_16_bits(hear):
+    plain = hear("1s")
+    assert np.allclose(hear("1s,gain=-20dB"), plain / 10, atol=2**-16)
+    assert np.allclose(hear("1s,gain=60,encoding=float"), plain * 1000)
+    assert np.abs(hear("1s,gain=60")).max() == 1
+    assert (hear("1s,gain=-120").any(), hear("1s,gain=-120,encoding=float").any()) == (False, True)
+
+
 def test_an_empty_clip_is_a_valid_file(stage, tmp_path):
     plain, flac = stage("0", "0,format=flac,rate=8000,channels=2")
     with wave.open(str(tmp_path / plain.file)) as file:

@@ -146,7 +146,7 @@ def test_a_named_command_runs_in_its_project_from_any_folder_and_so_does_a_toolk
         ("raise ValueError('SyncBatchNorm layers only work with GPU modules')", "Turn it off"),
         ("raise TypeError('`devices` selected with `CPUAccelerator` should be an int')", "Pass {ranks}"),
         ("open('data/tokens.txt')", "vocabulary or tokenizer is missing"),
-        ("{'A': 1}[rows[0]['text'][0]]", "--alphabet"),
+        ("{'7': 1}[rows[0]['text'][0]]", "--alphabet"),
         ("import socket; raise socket.gaierror(-3, 'Temporary failure')", "It wants the network"),
         ("import no_such_toolkit", "has no no_such_toolkit"),
         ("import argparse; argparse.ArgumentParser().parse_args()", "unrecognized arguments"),
@@ -161,8 +161,8 @@ def test_a_failing_control_gets_its_likely_cause(project, monkeypatch, tmp_path,
     assert cause in result.reason
 
 
-@pytest.mark.parametrize(("then", "runs"), [("rows[0]['transcript']", 1), ("1 / 0", 2)])
-def test_a_control_is_tried_in_a_fresh_process_only_if_its_cause_is_unknown(
+@pytest.mark.parametrize(("then", "runs"), [("rows[0]['transcript']", 1), ("1 / 0", 2 + 12)])
+def test_a_fresh_process_and_twelve_other_controls_are_tried_only_if_its_cause_is_unknown(
     project, monkeypatch, tmp_path_factory, then, runs
 ):
     outside = tmp_path_factory.mktemp("outside")

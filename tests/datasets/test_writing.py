@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import textwrap
 import wave
 from dataclasses import replace
 
@@ -17,9 +16,8 @@ from oddclip.clips.clip import StagedClip
 from oddclip.datasets.dataset import Hints
 from oddclip.datasets.recognition import open_dataset
 from oddclip.datasets.writing import FORMS, Utterance, check_row, write_dataset
-from oddclip.environments.environment import prepare_environment
 from oddclip.errors import HarnessError, UsageError
-from oddclip.toolkits.catalogue import Catalogue
+from toolkit_code import run_in
 
 JSON_ROW = '{"id": "{id}", "audio": {path}, "text": "{text}", "speaker": {speaker}, "duration": {duration}}'
 TEXTS = [
@@ -299,28 +297,7 @@ def test_a_wrong_template_is_refused(row, said):
 
 @pytest.fixture
 def load(tmp_path):
-    """Runs code in a bundled toolkit's environment, with `path` set, and returns its value `found`."""
-
-    def run(toolkit, path, code, release=0, requirements=()):
-        chosen = Catalogue.open().toolkit(toolkit)
-        environment = prepare_environment(chosen, chosen.releases[release], requirements=requirements)
-        source = (
-            f"import json, sys\npath = sys.argv[1]\n{textwrap.dedent(code)}\nprint('\\n' + json.dumps(found))"
-        )
-        offline = {"HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
-        variables = {**os.environ, **environment.variables, **offline}
-        done = subprocess.run(
-            [environment.python, "-c", source, path],
-            env=variables,
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, done.stderr
-        assert not (tmp_path / "made").exists()
-        return json.loads(done.stdout.splitlines()[-1])
-
-    return run
+    return lambda toolkit, path, code, *more, **named: run_in(toolkit, path, code, tmp_path, *more, **named)
 
 
 @pytest.mark.toolkit

@@ -140,7 +140,7 @@ def test_a_whole_record_of_the_projects_steps_ends_all_grace(old):
     assert run(old, record=True).exit_status == 0
     baseline = read_baseline(old.folder / "known.toml")
     assert (baseline.edition, baseline.upgrades, len(baseline.passes)) == (EDITION, (), 1)
-    assert (old.folder / "known.toml").read_text().partition("[[passes]]")[2].count("\n") < 50
+    assert (old.folder / "known.toml").read_text().partition("[[passes]]")[2].count("\n") < 70
 
 
 def test_released_results_give_the_same_grace_and_are_not_replaced_meanwhile(old):

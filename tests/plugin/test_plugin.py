@@ -1,7 +1,7 @@
 import json
 from xml.etree import ElementTree
 
-CASES = "around-a-hop or stereo"
+CASES = "around-a-hop or stereo and not fitted"
 
 
 def test_a_project_that_does_not_ask_gets_nothing(project):
@@ -61,7 +61,7 @@ def test_run_ignores_the_folders_pytest_settings(project):
     project.write("pytest.ini", "[pytest]\naddopts = --no-such-flag")
     project.write("test_own.py", "def test_stereo(): assert False")
     before = sorted(project.folder.iterdir())
-    status, results = project.run_json("train.py:step", "-k", "stereo", "-n", "2")
+    status, results = project.run_json("train.py:step", "-k", "stereo and not fitted", "-n", "2")
     assert (status, list(results)) == (0, ["stereo", "stereo-alone", "stereo-beside-mono"])
     assert sorted(project.folder.iterdir()) == before
 

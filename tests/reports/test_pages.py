@@ -14,7 +14,7 @@ from user_project import Project
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 HOSTILE = "</script><img src=x onerror=alert(1)>"
-CASES = "stereo or around-a-hop or tiny-beside-long-400"
+CASES = "stereo and not fitted or around-a-hop or tiny-beside-long-400"
 needs_browser = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
 
 

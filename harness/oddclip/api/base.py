@@ -173,6 +173,12 @@ class BaseSession:
             raise UsageError(
                 f"{case.source}: a case may not set {trusted[0]}; remove it, and give it with -o"
             )
+        if case.variant:
+            from oddclip.runner.running import Job
+
+            fit = self.pool.fit(Job(step, (), phase=case.phase, ranks=case.ranks))
+            clips_that_run = fit.adapt(case.clips, accompanied=case.variant == "accompanied")
+            step, case = fit.step, replace(case, clips=clips_that_run, variant=None)
         return step, replace(
             case,
             options={key: value for key, value in case.options.items() if key not in self.settings.options},

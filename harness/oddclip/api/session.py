@@ -2,12 +2,13 @@
 
 from oddclip.api.crashes import Crashes
 from oddclip.api.datasets import DatasetChecks
+from oddclip.api.discovery import Discovery
 from oddclip.api.machine import Machine
 from oddclip.api.searches import Searches
 from oddclip.api.suites import Suites
 
 
-class Session(Searches, DatasetChecks, Crashes, Suites, Machine):
+class Session(Searches, Discovery, DatasetChecks, Crashes, Suites, Machine):
     """Runs steps under one set of settings, on workers that stay warm until it is closed.
 
         with oddclip.Session(python=".venv/bin/python") as session:

@@ -15,6 +15,11 @@ ASPECTS = ("text", "speaker")
 # Which set the odd clips go into.
 PHASES = ("train", "valid")
 MOST_RANKS = 64
+# Further cases that an entry can ask for, on clips that are made to suit the step, and what each adds.
+VARIANTS = {
+    "fitted": "Here its ordinary lengths, rate and letters are the step's own.",
+    "accompanied": "Here it has healthy neighbours, as short as they can be, so a filter leaves a dataset.",
+}
 # Of the bundled cases and the checks together. A release that can fail what passed before raises it.
 EDITION = 2
 
@@ -49,6 +54,7 @@ class Case:
     since: int = 1  # the edition that added it
     phase: str | None = None  # None: whichever the run asks for
     ranks: int | None = None
+    variant: str | None = None  # one of VARIANTS: `clips` are not yet those that run
 
 
 def may_be_command(step: str) -> bool:

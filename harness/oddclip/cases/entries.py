@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any
 
-from oddclip.cases.case import ASPECTS, EDITION, MOST_RANKS, PHASES, Case, Report, may_be_command
+from oddclip.cases.case import ASPECTS, EDITION, MOST_RANKS, PHASES, VARIANTS, Case, Report, may_be_command
 from oddclip.clips.clip import MOST_CLIPS, ClipSpec, check_batch
 from oddclip.clips.spec import clips_from_keys, parse_clip
 from oddclip.errors import UsageError
+from oddclip.files.paths import bundled
 from oddclip.files.tables import Scalar, Table
 
 # Only verdicts that pass can be demanded. A failure is recorded as a known failure instead.
@@ -39,7 +40,7 @@ def read_report(table: Table) -> Report:
 
 
 def read_case(table: Table, report: Report | None) -> Case:
-    table.allow("id", "each", "step", "about", "since", "phase", "ranks", "twin", *_SHARED_KEYS)
+    table.allow("id", "each", "step", "about", "since", "phase", "ranks", "twin", "also", *_SHARED_KEYS)
     name = table.require("id", str)
     if not is_case_id(name):
         table.fail(
@@ -97,6 +98,15 @@ def read_twin(table: Table, case: Case) -> Case:
         match=_match(table, expect),
         twin_of=case.id,
     )
+
+
+def read_variants(table: Table, case: Case) -> Iterator[Case]:
+    """Those that `also` names. They came with the second edition."""
+    for name in dict.fromkeys(table.strings("also", VARIANTS)):
+        since = max(case.since, 2) if case.source.is_relative_to(bundled("cases")) else case.since
+        # Without hyphens, so that a -k which names the case does not select these as well.
+        own = f"{case.id}-{name}".replace("-", "_")
+        yield replace(case, id=own, why=f"{case.why} {VARIANTS[name]}", variant=name, since=since)
 
 
 def is_case_id(name: str) -> bool:
@@ -170,7 +180,7 @@ def check_expansion(file: Table, entries: list[Table]) -> None:
     for entry in entries:
         template = str({key: value for key, value in entry.values.items() if key != "each"})
         values = [value for _, value in _named_values(entry)] or [""]
-        cases += len(values) * (2 if "twin" in entry.values else 1)
+        cases += len(values) * (1 + ("twin" in entry.values) + len(entry.strings("also", VARIANTS)))
         chars += len(values) * len(template)
         chars += template.count(_PLACEHOLDER) * sum(len(str(value)) for value in values)
     if cases > MOST_CASES:

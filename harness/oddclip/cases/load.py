@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oddclip.cases.case import Case
-from oddclip.cases.entries import check_expansion, expand, read_case, read_report, read_twin
+from oddclip.cases.entries import check_expansion, expand, read_case, read_report, read_twin, read_variants
 from oddclip.errors import UsageError
 from oddclip.files.tables import read_table
 
@@ -69,6 +69,7 @@ def _read_file(path: Path) -> Iterator[Case]:
         for expanded in expand(entry):
             case = read_case(expanded, report)
             cases = [case, read_twin(expanded.table("twin"), case)] if "twin" in entry.values else [case]
+            cases += read_variants(expanded, case)
             clips += sum(len(each.clips) for each in cases)
             if clips > MOST_FILE_CLIPS:
                 entry.fail("clips", f"take the file over the limit of {MOST_FILE_CLIPS:,} clips; split it")

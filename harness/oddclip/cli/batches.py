@@ -27,7 +27,8 @@ def try_command(arguments: argparse.Namespace) -> int:
     """Run one batch on one step, and give its verdict.
 
     A clip is LENGTH[,key=value...] or the path of an audio file. LENGTH is 400 (samples), 120ms or 3.2s.
-    Keys: count, signal, rate, channels, format, encoding, damage, text, chars, speaker.
+    Keys: count, signal, rate, channels, format, encoding, damage, text, chars, speaker and gain;
+    for a command's dataset, also offset, within, supervisions and omit.
 
       oddclip try transformers/wav2vec2-ctc 399
       oddclip try nemo/ctc 120ms 3.2s,count=8,channels=2

@@ -19,6 +19,7 @@ from oddclip.errors import OddclipError, UsageError, from_system, suggest
 # help. Only the chosen module is imported, so that --help and `list` answer at once.
 COMMANDS = {
     **dict.fromkeys(["try", "sweep", "shrink", "bisect"], "batches"),
+    **dict.fromkeys(["fuzz", "guard"], "discovery"),
     **dict.fromkeys(["triage", "new", "repro"], "crashes"),
     **dict.fromkeys(["check", "merge"], "results"),
     **dict.fromkeys(["list", "doctor", "init", "env"], "machine"),

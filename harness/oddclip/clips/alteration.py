@@ -98,9 +98,12 @@ def _alter_file(clip: StagedClip, path: Path, alteration: Alteration) -> StagedC
     with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
         kind, subtype = file.format, file.subtype
         is_float = subtype in ("FLOAT", "DOUBLE") or subtype not in _EXACT
-        wave = file.read(dtype="float64" if is_float else "int32", always_2d=True)
-    if len(wave) != clip.samples:
+        whole = file.read(dtype="float64" if is_float else "int32", always_2d=True)
+    if len(whole) != (clip.samples if clip.file_samples is None else clip.file_samples):
         raise Unalterable(DAMAGED)
+    if clip.file_samples is not None and alteration.part == Part.RATE:
+        raise Unalterable("it is a segment, which another rate would move")
+    wave = whole[clip.start : clip.start + clip.samples]
     if subtype not in _EXACT and alteration.part != Part.AUDIO:
         raise Unalterable("its file is lossy, so all of it would change")
     if not len(wave):
@@ -113,7 +116,7 @@ def _alter_file(clip: StagedClip, path: Path, alteration: Alteration) -> StagedC
     elif alteration.part == Part.AUDIO:
         # Backwards and fading, which neither a normalisation nor a mean over time undoes.
         fade = np.linspace(0.9, 0.5 / alteration.variant, len(wave))[:, None]
-        wave = (wave[::-1] * fade).astype(wave.dtype)
+        wave[:] = (wave[::-1] * fade).astype(wave.dtype)
     else:
         # Loud, so that trimming silence, which is no fault, does not take it away.
         end = wave[-int(END_SECONDS * rate) :]
@@ -123,6 +126,6 @@ def _alter_file(clip: StagedClip, path: Path, alteration: Alteration) -> StagedC
         path.open("wb") as out,
         soundfile.SoundFile(out, "w", rate, wave.shape[1], subtype, format=kind) as file,
     ):
-        for start in range(0, len(wave), 1 << 15):  # the Vorbis encoder overflows on one long write
-            file.write(wave[start : start + (1 << 15)])
+        for start in range(0, len(whole), 1 << 15):  # the Vorbis encoder overflows on one long write
+            file.write(whole[start : start + (1 << 15)])
     return replace(clip, sample_rate=rate)

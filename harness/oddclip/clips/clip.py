@@ -24,6 +24,27 @@ class SyntheticClip:
     text: str | None = None
     chars: int | None = None
     speaker: str | None = None
+    gain: float = 0.0  # in dB
+
+    # What only a dataset's row can say.
+    offset: float = 0.0  # seconds into its file, which makes the clip a segment
+    within: int | None = None  # the samples of that file; None: it ends with the segment
+    supervisions: int = 1
+    omit: str | None = None
+
+    @property
+    def start(self) -> int:
+        """Its first sample in its file."""
+        return round(self.offset * self.rate)
+
+    @property
+    def file_samples(self) -> int:
+        return self.start + self.samples if self.within is None else self.within
+
+    @property
+    def row_keys(self) -> list[str]:
+        """Those of its keys that a step sees only through a dataset."""
+        return [key for key in ROW_KEYS if getattr(self, key) != getattr(SyntheticClip, key)]
 
 
 @dataclass(frozen=True)
@@ -55,12 +76,18 @@ class StagedClip:
     sample_rate: int
     channels: int
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    start: int = 0
+    file_samples: int | None = None  # None unless the clip is a segment of its file
+    supervisions: int = 1
+    omit: str | None = None
 
 
 SIGNALS = ("speech", "silence", "noise", "tone", "clipped", "dc", "nan", "inf")
 NONFINITE_SIGNALS = ("nan", "inf")
 ENCODINGS = ("pcm16", "pcm24", "pcm32", "u8", "float", "ulaw")
 DAMAGES = ("truncated", "header-only", "zero-bytes", "not-audio")
+OMISSIONS = ("audio", "text")
+ROW_KEYS = ("offset", "within", "supervisions", "omit")
 ENCODINGS_OF_FORMAT = {"wav": ENCODINGS, "flac": ("pcm16", "pcm24", "u8"), "ogg": (), "mp3": ()}
 
 MOST_CLIP_SAMPLES = 100_000_000  # over all channels: 104 minutes of 16 kHz mono
@@ -68,6 +95,8 @@ MOST_BATCH_SAMPLES = 400_000_000
 MOST_CLIPS = 4096
 MOST_CLIP_CHARS = 100_000
 MOST_BATCH_CHARS = 4_000_000
+MOST_SUPERVISIONS = 100
+MOST_GAIN = 200  # dB, either way
 RATES = range(1000, 384_001)
 
 _MOST_CHANNELS = {"wav": 64, "flac": 8, "ogg": 8, "mp3": 2}
@@ -87,10 +116,7 @@ def check_clip(clip: ClipSpec) -> None:
 def check_batch(clips: Sequence[ClipSpec]) -> None:
     if len(clips) > MOST_CLIPS:
         raise UsageError(f"the batch is over the limit of {MOST_CLIPS:,} clips; use fewer")
-    if (
-        sum(clip.samples * clip.channels for clip in clips if isinstance(clip, SyntheticClip))
-        > MOST_BATCH_SAMPLES
-    ):
+    if sum(_size(clip) for clip in clips if isinstance(clip, SyntheticClip)) > MOST_BATCH_SAMPLES:
         raise UsageError(
             f"the batch is over the limit of {MOST_BATCH_SAMPLES:,} samples; use fewer or shorter clips"
         )
@@ -105,11 +131,16 @@ def _check_synthetic(clip: SyntheticClip) -> None:
     _check_choice("format", clip.format, ENCODINGS_OF_FORMAT)
     _check_choice("encoding", clip.encoding, ENCODINGS)
     _check_choice("damage", clip.damage, DAMAGES)
+    _check_choice("omit", clip.omit, OMISSIONS)
     _check_rate(clip.rate, clip.format)
+    if not abs(clip.gain) <= MOST_GAIN:
+        raise UsageError(f"gain={clip.gain:g} is out of range; write -{MOST_GAIN} to {MOST_GAIN} dB")
+    if not 0 <= clip.supervisions <= MOST_SUPERVISIONS:
+        raise UsageError(f"supervisions={clip.supervisions} is out of range; write 0 to {MOST_SUPERVISIONS}")
     most = _MOST_CHANNELS[clip.format]
     if not 1 <= clip.channels <= most:
         raise UsageError(f"channels={clip.channels} is out of range; {clip.format} takes 1 to {most}")
-    if not 0 <= clip.samples * clip.channels <= MOST_CLIP_SAMPLES:
+    if clip.samples < 0 or _size(clip) > MOST_CLIP_SAMPLES:
         raise UsageError(
             f"the length is outside the limit of {MOST_CLIP_SAMPLES:,} samples over all channels; shorten it"
         )
@@ -133,6 +164,10 @@ def _check_rate(rate: int, format: str) -> None:
 def _check_choice(key: str, value: str | None, choices: Collection[str]) -> None:
     if value is not None and value not in choices:
         raise UsageError(f"there is no {key} {value!r:.60}; {suggest(value[:60], choices)}")
+
+
+def _size(clip: SyntheticClip) -> int:
+    return max(clip.samples, clip.file_samples) * clip.channels
 
 
 def _chars(clip: ClipSpec) -> int:

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -27,6 +28,8 @@ def encode(wave: NDArray[np.int16], clip: SyntheticClip) -> bytes:
     if clip.format == "flac" and not clip.samples:
         return _empty_flac(clip, bits=_FLAC_BITS[subtype])
     samples = wave / np.float32(32768) if subtype in ("FLOAT", "VORBIS", "MPEG_LAYER_III") else wave
+    if clip.gain:
+        samples = _amplified(samples, clip.gain, is_bounded=subtype != "FLOAT")
     if clip.signal in NONFINITE_SIGNALS and clip.samples:
         samples[clip.samples // 2] = float(clip.signal)
     stream = io.BytesIO()
@@ -40,6 +43,15 @@ def encode(wave: NDArray[np.int16], clip: SyntheticClip) -> bytes:
             f"in {clip.channels} channel(s); choose another format or rate"
         ) from error
     return stream.getvalue()
+
+
+def _amplified(samples: NDArray[Any], decibels: float, *, is_bounded: bool) -> NDArray[Any]:
+    """Only a float WAV can go beyond full scale, or below the last of 16 bits."""
+    # Rounded, so that no maths library shows in the samples.
+    scaled: NDArray[np.float64] = samples * np.float64(f"{10 ** (decibels / 20):.6g}")
+    if samples.dtype == np.int16:
+        return np.asarray(np.rint(scaled).clip(-32768, 32767), np.int16)
+    return np.asarray(scaled.clip(-1, 1) if is_bounded else scaled, np.float32)
 
 
 def _subtype(clip: SyntheticClip) -> str:

@@ -8,9 +8,17 @@ from dataclasses import fields
 from itertools import groupby
 from pathlib import Path
 
-from oddclip.clips.clip import MOST_CLIPS, ClipSpec, Recording, SyntheticClip, check_batch, check_clip
+from oddclip.clips.clip import (
+    MOST_CLIPS,
+    ROW_KEYS,
+    ClipSpec,
+    Recording,
+    SyntheticClip,
+    check_batch,
+    check_clip,
+)
 from oddclip.errors import UsageError, suggest
-from oddclip.units import describe_length, format_length, is_length, parse_length, parse_time
+from oddclip.units import describe_length, describe_time, format_length, is_length, parse_length, parse_time
 
 # A comma ends a value only before the next key, so that a transcript can have commas.
 _NEXT_KEY = re.compile(r", ?([A-Za-z_][\w-]{0,40})=")
@@ -118,8 +126,16 @@ def _describe_synthetic(clip: SyntheticClip) -> list[str]:
         parts.append(_SIGNAL_PHRASES.get(clip.signal, clip.signal))
     if clip.format != SyntheticClip.format or clip.encoding:
         parts.append(f"{clip.encoding or ''} {clip.format.upper()}".strip())
+    if clip.gain:
+        parts.append(f"{clip.gain:+g} dB")
     if clip.damage:
         parts.append(_DAMAGE_PHRASES[clip.damage])
+    if clip.offset or clip.within is not None:
+        parts.append(f"from {clip.offset:g} s in a file of {describe_time(clip.file_samples, clip.rate)}")
+    if clip.supervisions != 1:
+        parts.append(f"{clip.supervisions} supervisions")
+    if clip.omit:
+        parts.append(f"its row has no {clip.omit}")
     return parts
 
 
@@ -147,10 +163,13 @@ SYNTHETIC_KEYS = (
     "text",
     "chars",
     "speaker",
+    "gain",
+    *ROW_KEYS,
 )
 RECORDING_KEYS = ("count", "id", "text", "chars", "speaker", "offset", "duration")
 
 _WHOLE_NUMBER = re.compile(r"\d{1,18}", re.ASCII)
+_DECIBELS = re.compile(r"([-+]?\d{1,6}(?:\.\d{1,2})?) ?(?:dB)?", re.ASCII | re.IGNORECASE)
 
 
 def clips_from_keys(keys: Mapping[str, str], base: Path | None, confined: bool) -> tuple[ClipSpec, ...]:
@@ -175,9 +194,17 @@ def keys_of(clip: ClipSpec, base: Path | None = None) -> dict[str, str]:
     for field in fields(clip)[1:]:
         value = getattr(clip, field.name)
         if field.name != "extra" and value != field.default:
-            is_time = field.name in ("offset", "duration")
-            keys[field.name] = f"{float(value)!r}".removesuffix(".0") + "s" if is_time else str(value)
+            keys[field.name] = _written(clip, field.name)
     return keys
+
+
+def _written(clip: ClipSpec, key: str) -> str:
+    value = getattr(clip, key)
+    if key in ("offset", "duration"):
+        return f"{float(value)!r}".removesuffix(".0") + "s"
+    if key == "within" and isinstance(clip, SyntheticClip):
+        return format_length(value, clip.rate)
+    return f"{value:g}" if key == "gain" else str(value)
 
 
 def _synthetic(keys: Mapping[str, str]) -> SyntheticClip:
@@ -194,6 +221,11 @@ def _synthetic(keys: Mapping[str, str]) -> SyntheticClip:
         text=keys.get("text"),
         chars=_whole_number(keys, "chars", 0) if "chars" in keys else None,
         speaker=keys.get("speaker"),
+        gain=_decibels(keys.get("gain", "0")),
+        offset=_seconds(keys, "offset") or 0.0,
+        within=parse_length(keys["within"], rate) if "within" in keys else None,
+        supervisions=_whole_number(keys, "supervisions", SyntheticClip.supervisions),
+        omit=keys.get("omit"),
     )
 
 
@@ -241,6 +273,12 @@ def _whole_number(keys: Mapping[str, str], key: str, default: int) -> int:
     if not _WHOLE_NUMBER.fullmatch(keys[key]):
         raise UsageError(f"{key} is {keys[key]!r:.60}; write a whole number, such as {key}={default or 20}")
     return int(keys[key])
+
+
+def _decibels(text: str) -> float:
+    if not (found := _DECIBELS.fullmatch(text)):
+        raise UsageError(f"gain is {text!r:.60}; write decibels with up to two decimals, such as gain=-40")
+    return float(found[1])
 
 
 def _seconds(keys: Mapping[str, str], key: str) -> float | None:

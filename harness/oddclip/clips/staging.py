@@ -73,9 +73,8 @@ def _stage(clip: ClipSpec, position: int, folder: Path, seed: int, alphabet: str
     speaker = default_speaker(position) if clip.speaker is None else clip.speaker
     if isinstance(clip, SyntheticClip):
         check_clip(clip)
-        make = _remembered_file if clip.samples * clip.channels <= _MOST_REMEMBERED_SAMPLES else _make_file
         path = folder / f"{name}.{clip.format}"
-        path.write_bytes(make(replace(clip, text=None, chars=None, speaker=None), seed, position, speaker))
+        path.write_bytes(_file_of(clip, seed, position, speaker))
         extent, extra = Extent(clip.samples, clip.rate, clip.channels), {}
     else:
         extent, extra = measure(clip), dict(clip.extra)
@@ -85,7 +84,19 @@ def _stage(clip: ClipSpec, position: int, folder: Path, seed: int, alphabet: str
     if text is None:
         chars = default_chars(extent.samples, extent.rate) if clip.chars is None else clip.chars
         text = make_transcript(chars, alphabet, seed=seed, position=position)
-    return StagedClip(name, path.name, text, speaker, extent.samples, extent.rate, extent.channels, extra)
+    staged = StagedClip(name, path.name, text, speaker, extent.samples, extent.rate, extent.channels, extra)
+    if not isinstance(clip, SyntheticClip) or not clip.row_keys:
+        return staged
+    whole = clip.file_samples if clip.offset or clip.within is not None else None
+    return replace(
+        staged, start=clip.start, file_samples=whole, supervisions=clip.supervisions, omit=clip.omit
+    )
+
+
+def _file_of(clip: SyntheticClip, seed: int, position: int, speaker: str) -> bytes:
+    audio = replace(clip, samples=clip.file_samples, text=None, chars=None, speaker=None)
+    make = _remembered_file if audio.samples * audio.channels <= _MOST_REMEMBERED_SAMPLES else _make_file
+    return make(audio, seed, position, speaker)
 
 
 def _make_file(clip: SyntheticClip, seed: int, position: int, speaker: str) -> bytes:

@@ -40,13 +40,25 @@ class Utterance:
         return self.clip.samples / self.rate if self.rate else 0.0
 
     @property
+    def is_segment(self) -> bool:
+        return self.clip.file_samples is not None
+
+    @property
+    def offset(self) -> float:
+        """Seconds into its file."""
+        return self.clip.start / self.rate if self.rate else 0.0
+
+    @property
     def extra(self) -> dict[str, Any]:
         """A real dataset's other columns, without those that chose a part of a file: it is cut already."""
         return {name: value for name, value in self.clip.extra.items() if plain(name) not in _SPAN_COLUMNS}
 
-    def row(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """These columns, and then the extra ones with other names."""
-        return {**columns, **{name: value for name, value in self.extra.items() if name not in columns}}
+    def row(self, columns: Mapping[str, Any], *, audio: str = "", text: str = "") -> dict[str, Any]:
+        """These columns, and then the extra ones with other names. `audio` and `text` may be omitted."""
+        row = {**columns, **{name: value for name, value in self.extra.items() if name not in columns}}
+        if self.clip.omit:
+            del row[audio if self.clip.omit == "audio" else text]
+        return row
 
 
 def to_json(value: object) -> str:

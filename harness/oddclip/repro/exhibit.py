@@ -1,6 +1,6 @@
 """The failure that a folder is to show, and what its script needs in order to show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from oddclip.cases.case import Case
@@ -29,7 +29,8 @@ class Exhibit:
         result, ranks = self.result, self.case.ranks or self.settings.ranks
         job = Job(self.step, self.case.clips, seed=result.seed, phase=result.phase, ranks=ranks)
         with Runner(self.settings) as runner:
-            return runner.order_for(job, result.options)
+            order = runner.order_for(job, result.options)
+        return replace(order, alphabet=result.alphabet or order.alphabet)  # which may have been learnt
 
     @property
     def unreached(self) -> tuple[Part, str] | None:

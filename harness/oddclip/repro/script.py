@@ -122,8 +122,11 @@ def render_script(exhibit: Exhibit, code: Code, data: Data) -> str:
     )
 
 
+_CLIP_KEYS = ("id", "file", "text", "speaker", "samples", "sample_rate", "channels")
+
+
 def _plain(clips: Sequence[StagedClip]) -> list[dict[str, Any]]:
-    return [{key: value for key, value in asdict(clip).items() if key != "extra"} for clip in clips]
+    return [{key: value for key, value in asdict(clip).items() if key in _CLIP_KEYS} for clip in clips]
 
 
 def _said(result: Result) -> Verdict:

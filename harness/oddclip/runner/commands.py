@@ -81,6 +81,11 @@ def _first_row(words: list[str], folder: Path) -> str | None:
     return None
 
 
+_UNKNOWN_LETTER = (
+    r"KeyError: (['\"].['\"])|(?i:unknown (?:token|symbol|char)|out.of.vocab|not in (?:the )?vocab"
+    r"|substring not found|' is not in list)"
+)
+_OTHER_RATE = r"(?i)sampl\w* ?rate|\d ?k?Hz"
 # The first that matches the error, or the end of the log, names the cause. `{0}` is the pattern's group.
 _CAUSES = (
     (
@@ -126,8 +131,7 @@ _CAUSES = (
         "as your recipe does, and pass its path.",
     ),
     (
-        r"KeyError: (['\"].['\"])|(?i:unknown (?:token|symbol|char)|out.of.vocab|not in (?:the )?vocab"
-        r"|substring not found|' is not in list)",
+        _UNKNOWN_LETTER,
         "Its vocabulary lacks a letter of the made-up transcripts, which are in a to z. List the letters "
         "that it knows with --alphabet.",
     ),
@@ -148,7 +152,7 @@ _CAUSES = (
         "There is no {0}. Relative paths start where oddclip was called, or for a named command at its file.",
     ),
     (
-        r"(?i)sampl\w* ?rate|\d ?k?Hz",
+        _OTHER_RATE,
         "The healthy clips are 3 s at 16 kHz. Name the command under [tool.oddclip.commands] and give it "
         'others, as in control = ["3s,rate=22050,count=4"].',
     ),
@@ -159,6 +163,13 @@ def is_sure_to_fail_again(judgement: Judgement) -> bool:
     """Whether the control failed for a known cause that a fresh process would meet too, after its imports."""
     imports = any(error.type in ("ImportError", "ModuleNotFoundError") for error in judgement.chain)
     return bool(judgement.chain) and not imports and likely_cause(judgement, None, "") is not None
+
+
+def needs_other_words(judgement: Judgement) -> bool:
+    """Whether the control failed for a known cause that lies in the command, and not in the clips."""
+    said = "\n".join(f"{error.type}: {error.message[-3000:]}" for error in judgement.chain)
+    first = next((pattern for pattern, _ in _CAUSES if re.search(pattern, said)), None)
+    return first not in (None, _UNKNOWN_LETTER, _OTHER_RATE)
 
 
 def likely_cause(judgement: Judgement, training: Training | None, log: str) -> str | None:

@@ -47,6 +47,8 @@ class Order:
     describe: bool = False  # also report the software and the modules that the step needed
     minds_helpers: bool = False  # end the case when a thread or a child process dies
     gpu_memory: int | None = None
+    guard: Path | None = None
+    traced: bool = False
 
     # For probes.
     fingerprints: bool = False
@@ -120,6 +122,7 @@ def watch_orders(order: Order, toolkit: Toolkit) -> dict[str, Any]:
         "gpu_memory": order.gpu_memory,
         "goal": order.goal and asdict(order.goal),
         "fingerprints": order.fingerprints,
+        "traced": order.traced,
         "usual_losses": list(order.usual_losses),
         "describe": [toolkit.package, toolkit.module] if order.describe else None,
     }

@@ -12,6 +12,7 @@ from typing import Self
 
 from oddclip.errors import HarnessError, UnavailableError
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.fitting import Fit
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job, Runner
 from oddclip.runner.settings import Settings
@@ -70,6 +71,15 @@ class Pool:
             result = runner.run_job(job)
         self.runs += 1
         return result
+
+    def fit(self, job: Job) -> Fit:
+        """Which clips suit the job's step. Raises HarnessError or UnavailableError if it shows nothing."""
+        with self._borrowed() as runner:
+            fit = runner.fit(job)
+        if fit is None:
+            raise_if_it_showed_nothing(self.run(replace(job, clips=job.step.control, variant=None)))
+            raise HarnessError(f"{job.step.id}: its healthy control trains only now and then; fix the step")
+        return fit
 
     def run_all(self, jobs: Sequence[Job], deadline: float | None = None) -> list[Result]:
         results = dict(self.run_each(jobs, deadline))

@@ -245,7 +245,15 @@ def _odd_transcripts(trial: Trial, healthy: Sequence[StagedClip]) -> Iterator[tu
 def _odd_files(clips: Sequence[ClipSpec], healthy: Sequence[ClipSpec]) -> Iterator[tuple[Part, int]]:
     def kind(clip: ClipSpec) -> object:
         if isinstance(clip, SyntheticClip):
-            return clip.signal, clip.channels, clip.format, clip.encoding, clip.damage
+            return (
+                clip.signal,
+                clip.channels,
+                clip.format,
+                clip.encoding,
+                clip.damage,
+                clip.gain,
+                *clip.row_keys,
+            )
         return clip.path.suffix
 
     kinds = {kind(clip): position for position, clip in reversed(list(enumerate(clips)))}

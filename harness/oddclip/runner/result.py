@@ -118,3 +118,10 @@ class Result:
         from oddclip.runner.explanation import explain
 
         return f"{expectation}\n{explain(self, rerun=True)}"
+
+
+@dataclass(frozen=True)
+class TracedResult(Result):
+    """The result of a traced job, for a search to steer by. It is never stored."""
+
+    trace: str = field(default="", repr=False)

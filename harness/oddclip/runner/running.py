@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
-from oddclip.clips.clip import ClipSpec
+from oddclip.clips.clip import DEFAULT_ALPHABET, ClipSpec
 from oddclip.clips.spec import format_clips
 from oddclip.errors import (
     GpuFaultError,
@@ -23,26 +24,30 @@ from oddclip.judge.evidence import Clues
 from oddclip.judge.gpu import blamed_on_the_gpu, may_be_the_gpus
 from oddclip.judge.learning import unreached
 from oddclip.judge.verdict import Judgement, Reason, Verdict
-from oddclip.progress import log
+from oddclip.progress import log, task
 from oddclip.runner.commands import (
     goal_for,
     is_sure_to_fail_again,
     keep_data,
     likely_cause,
+    needs_other_words,
     settled,
 )
 from oddclip.runner.findings import errored, skipped, try_command, unwatched, with_findings
+from oddclip.runner.fitting import CAPITALS, Fit, find_control, may_suit_other_clips, measure_fit
+from oddclip.runner.guarding import load_guard
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_command_flags, check_options, takes, values_for
 from oddclip.runner.orders import Order, cycled
 from oddclip.runner.placement import has_torch
 from oddclip.runner.probes import Prober, Trial
-from oddclip.runner.result import Result
+from oddclip.runner.result import Result, TracedResult
 from oddclip.runner.settings import Settings, flags_to_repeat, option_flags
 from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Method, WorkerManager
 from oddclip.runtimes.facts import ProcessFacts
 from oddclip.toolkits.catalogue import release_named
-from oddclip.toolkits.toolkit import Command, Release, Step
+from oddclip.toolkits.commands import FORMS_WITH, unsayable_key
+from oddclip.toolkits.toolkit import DEFAULT_CONTROL, Command, Release, Step
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -73,6 +78,9 @@ class Job:
     phase: str | None = None
     ranks: int | None = None
     probes: bool | None = None
+    variant: str | None = None  # one of a case's VARIANTS: the clips are first made to suit the step
+    traced: bool = False  # the result is then a TracedResult, if the batch ran
+    timeout: float | None = None  # for the batch alone, where that is less than the usual limit
 
 
 class Runner:
@@ -92,6 +100,9 @@ class Runner:
         self._workers = WorkerManager(settings.runtime)
         self._controls: dict[object, tuple[Control, Prober]] = {}
         self._kept: dict[str, tuple[str, str]] = {}
+        self._suited: dict[Job, Step | None] = {}  # by a job's surroundings, as are fits
+        self._fits: dict[Job, Fit | None] = {}
+        self._latest: deque[tuple[Job, Result]] = deque(maxlen=4)
 
     def __enter__(self) -> Self:
         return self
@@ -105,6 +116,7 @@ class Runner:
 
     def close(self) -> None:
         self._workers.close()
+        self._latest.clear()
 
     def options_for(self, step: Step) -> dict[str, Scalar]:
         if not self._many_steps:
@@ -124,15 +136,56 @@ class Runner:
             raise UsageError(
                 f"{job.step.id} has no phase {phases[0]}; its toolkit.toml declares no such `phases`"
             )
-        result = self._run_phase(job, had[0])
+        if key := unsayable_key(job.step, job.clips):
+            forms = ", ".join(f"{{{form}}}" for form in FORMS_WITH[key])
+            raise UsageError(
+                f"{key} is said in a dataset's row, and {job.step.id} gets none that can; "
+                f"give a command whose placeholders are among {forms}, or leave the key out"
+            )
+        if self.settings.guard:
+            load_guard(self.settings.guard)  # a wrong file is better found before the wait
+        result = self._run_fitted(replace(job, phase=had[0]))
         if had[1:] and result.passed:
-            later = self._run_phase(job, had[1])
+            later = self._run_fitted(replace(job, phase=had[1]))
             if later.verdict != Verdict.SKIPPED and (not later.passed or result.verdict == Verdict.TRAINED):
                 return replace(later, notes=[*later.notes, f"in training, the batch is {result.verdict}"])
             return replace(result, notes=[*result.notes, f"in validation, the batch is {later.verdict}"])
         return result
 
-    def _run_phase(self, job: Job, phase: str) -> Result:
+    def fit(self, job: Job) -> Fit | None:
+        """Which clips suit the job's step in its phase, learnt once. None if no control trains."""
+        around = _surroundings(replace(job, phase=job.phase or self.settings.phases[0]))
+
+        def run(step: Step, clips: Sequence[ClipSpec]) -> Result:
+            return self._run_phase(replace(around, step=step, clips=tuple(clips), probes=False))
+
+        if around not in self._fits:
+            ranks = job.ranks or self.settings.ranks or 1
+            if run(job.step, cycled(job.step.control, ranks)).verdict in (Verdict.ERROR, Verdict.SKIPPED):
+                return None
+            step = self._suited.get(around) or job.step
+            is_given = self._has_an_alphabet(step) or step.toolkit.bundled
+            self._fits[around] = measure_fit(step, run, ranks, keeps_alphabet=is_given)
+        return self._fits[around]
+
+    def _run_fitted(self, job: Job) -> Result:
+        if job.variant and (fit := self.fit(job)):
+            clips = fit.adapt(job.clips, accompanied=job.variant == "accompanied")
+            job = replace(job, step=fit.step, clips=clips, variant=None)
+            # On a step that suits the catalogue, this is the batch of the case that came just before.
+            if same := next((result for earlier, result in self._latest if earlier == job), None):
+                return same
+            result = self._run_phase(job)
+            if result.alphabet == fit.step.alphabet == CAPITALS:
+                return replace(result, rerun=f"{result.rerun} --alphabet {CAPITALS}")
+            return result
+        self._latest.append((job, result := self._run_phase(job)))
+        return result
+
+    def _has_an_alphabet(self, step: Step) -> bool:
+        return bool(self.settings.alphabet) or step.alphabet != DEFAULT_ALPHABET
+
+    def _run_phase(self, job: Job) -> Result:
         step, settings = job.step, self.settings
         own = {**job.control_options, **job.options}
         check_options([step], own, "options")
@@ -142,7 +195,7 @@ class Runner:
         if not isinstance(locked, Release):
             locked = release_named(step, locked or settings.release)
         probes = not settings.no_probes if job.probes is None else job.probes
-        job = replace(job, phase=phase, ranks=job.ranks or settings.ranks, probes=probes)
+        job = replace(job, probes=probes)
         order = self.order_for(job, healthy | own)
         result = self._blank(step, order, healthy | own, locked)
         if result.ranks > 1 and not step.distributed:
@@ -190,6 +243,12 @@ class Runner:
         step, settings = job.step, self.settings
         try:
             control, prober = self._control(job, plan, healthy)
+            if suited := self._suited_step(job, plan, control):
+                job = replace(job, step=suited)
+                step, order = suited, self.order_for(job, result.options)
+                control, prober = self._control(job, plan, healthy)
+                control = replace(control, note=control.note or _on_another_control(suited))
+                result = replace(result, alphabet=order.alphabet)
             result = self._with_surroundings(result, step, plan, control)
             if lack := _declared_lack(step, control.trial):
                 return skipped(result, Reason.DECLARED_LACK, lack), None
@@ -202,7 +261,9 @@ class Runner:
             if job.phase == "valid" and step.function and not control.trial.evidence.process.asked_phase:
                 reason = "the step has no validation phase, as it never reads batch.phase"
                 return skipped(result, Reason.NO_SUCH_PHASE, reason), None
-            trial = self._try(step, plan, control.method, control.trial, order)
+            own = replace(order, traced=job.traced, timeout=min(order.timeout, job.timeout or order.timeout))
+            trial = self._try(step, plan, control.method, control.trial, own)
+            trial = replace(trial, order=replace(trial.order, traced=False))  # as probes repeat it
             judgement = self._unless_the_gpu_failed(step, plan, control, trial)
             found = prober.probe(trial) if job.probes and judgement.verdict == Verdict.TRAINED else []
         except HarnessError as error:
@@ -213,7 +274,30 @@ class Runner:
         result = replace(result, probes=[vars(each) | {"part": each.part.value} for each in found])
         if settings.strict and result.verdict in ("rejected", "filtered") and not result.names_clip:
             result = replace(result, objection="--strict: the message does not name the clip")
+        if job.traced:
+            result = TracedResult(**vars(result), trace=trial.evidence.outcome.trace)
         return result, trial
+
+    def _suited_step(self, job: Job, plan: WorkerPlan, control: Control) -> Step | None:
+        """The step with a control that trains, where it declares none and the usual one fails."""
+        step, failure = job.step, control.trial.judgement
+        if control.trained or step.control != DEFAULT_CONTROL or step.toolkit.bundled:
+            return None
+
+        def attempt(other: Step) -> Judgement:
+            clips = cycled(other.control, 2 * (control.trial.order.ranks or 1))
+            order = self.order_for(replace(job, step=other, clips=clips, seed=None), {})
+            order = replace(order, options=control.trial.order.options)
+            return self._try(other, plan, control.method, None, order).judgement
+
+        if (around := _surroundings(job)) not in self._suited:
+            is_hopeless = _declared_lack(step, control.trial) or (step.command and needs_other_words(failure))
+            self._suited[around] = None
+            if may_suit_other_clips(failure) and not is_hopeless:
+                with task("looking for healthy clips that suit the step", unit=""):
+                    keeps = self._has_an_alphabet(step)
+                    self._suited[around] = find_control(step, failure, attempt, keeps_alphabet=keeps)
+        return self._suited[around]
 
     def _unless_the_gpu_failed(
         self, step: Step, plan: WorkerPlan, control: Control, trial: Trial
@@ -232,7 +316,8 @@ class Runner:
         code = settled(step.command, settings) if step.command else step.function
         assert code is not None and job.phase is not None
         # Healthy clips that a command trains on fill every rank's batches, even if those hold {count} clips.
-        unit = (job.ranks or 1) * (len(job.clips) if job.phase == "valid" and step.command else 1)
+        ranks = job.ranks or settings.ranks
+        unit = (ranks or 1) * (len(job.clips) if job.phase == "valid" and step.command else 1)
         return Order(
             code,
             job.clips,
@@ -244,8 +329,9 @@ class Runner:
             import_timeout=max(timeout, LEAST_IMPORT_SECONDS),
             healthy=cycled(step.control, unit),
             phase=job.phase,
-            ranks=job.ranks,
+            ranks=ranks,
             gpu_memory=settings.gpu_memory,
+            guard=settings.guard,
             fingerprints=bool(job.probes),
         )
 
@@ -277,10 +363,10 @@ class Runner:
         )
 
     def _control(self, job: Job, plan: WorkerPlan, options: Mapping[str, Scalar]) -> tuple[Control, Prober]:
-        step = job.step
-        key = (step, plan, tuple(sorted(options.items())), job.phase, job.ranks)
+        step, ranks = job.step, job.ranks or self.settings.ranks
+        key = (step, plan, tuple(sorted(options.items())), job.phase, ranks)
         if key not in self._controls:
-            clips = cycled(step.control, 2 * job.ranks) if job.ranks else step.control
+            clips = cycled(step.control, 2 * ranks) if ranks else step.control
             order = self.order_for(replace(job, clips=clips, seed=None, probes=True), options)
             # It pays for late imports and first calls, which a limit chosen for cases does not allow for.
             order = replace(order, describe=True, timeout=min(3 * order.timeout, order.timeout + 60))
@@ -434,6 +520,16 @@ class Runner:
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
         return with_findings(result, step, evidence, judgement)
+
+
+def _surroundings(job: Job) -> Job:
+    """All of a job that bears on which clips suit its step."""
+    return Job(job.step, (), {}, job.release, None, job.control_options, job.phase, job.ranks)
+
+
+def _on_another_control(step: Step) -> str:
+    letters = " with transcripts in capitals" if step.alphabet == CAPITALS else ""
+    return f"the usual healthy clips do not train, so the control is {format_clips(step.control)[0]}{letters}"
 
 
 def _declared_lack(step: Step, control: Trial) -> str | None:

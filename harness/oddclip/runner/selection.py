@@ -11,9 +11,9 @@ from oddclip.files.paths import bundled
 from oddclip.runner.options import check_command_flags, check_options, takes
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import Catalogue, release_named
-from oddclip.toolkits.commands import is_filed_name
+from oddclip.toolkits.commands import is_filed_name, unsayable_key
 from oddclip.toolkits.file_steps import is_file_step, names_step
-from oddclip.toolkits.toolkit import Step
+from oddclip.toolkits.toolkit import DEFAULT_CONTROL, Step
 
 MOST_TESTS = 1_000_000
 
@@ -160,6 +160,10 @@ def applies(case: Case, step: Step) -> bool:
     if case.step is not None:
         return names_step(case.step, step, case.source)
     useless = step.reports_only or any(aspect in step.ignores for aspect in case.about)
+    # A bundled step without a control of its own is known to suit the catalogue as it is.
+    is_repeated = case.variant == "fitted" and step.toolkit.bundled and step.control == DEFAULT_CONTROL
+    if is_repeated or unsayable_key(step, case.clips):
+        return False
     return not useless and all(takes(step, name) for name in case.options)
 
 

@@ -228,6 +228,9 @@ class Settings:
         None, "gpu-memory", "SIZE", "the GPU memory that torch may hold, such as 8G", _memory_limit,
         format_size,
     )  # fmt: skip
+    guard: Path | None = _setting(
+        None, "guard", "FILE.py", "put this file's validate() in front of the step", _path, _show_path
+    )
     commands: Mapping[str, Step] = field(default_factory=dict, hash=False)  # the project's, by name
     given: frozenset[str] = field(default=frozenset(), compare=False)  # fields that the caller set
 

@@ -12,6 +12,7 @@ from oddclip.errors import GpuFaultError, HarnessError, UsageError
 from oddclip.judge.batch import Evidence
 from oddclip.judge.checks import judge
 from oddclip.progress import task
+from oddclip.runner.guarding import refusal
 from oddclip.runner.launching import WorkerPlan, open_runtime
 from oddclip.runner.orders import Attempt, Order, place_of, stage
 from oddclip.runner.placement import torch_misfit
@@ -20,6 +21,7 @@ from oddclip.runtimes.facts import Outcome, ProcessFacts
 from oddclip.runtimes.gpus import taking_turns
 from oddclip.runtimes.runtime import Runtime, Target
 from oddclip.runtimes.staging import Staging, remove_tree
+from oddclip.runtimes.worker.tracing import FILE as TRACE_FILE
 from oddclip.toolkits.toolkit import Command, Function
 
 SETUP_SECONDS = 900.0
@@ -27,6 +29,7 @@ SETUP_SECONDS = 900.0
 LEAST_IMPORT_SECONDS = 10.0
 # Beyond a limit, for the worker to notice it and answer.
 GRACE_SECONDS = 30.0
+_MOST_TRACED = 4 << 20  # characters
 _READY = Outcome(processes=(ProcessFacts("returned"),))
 
 
@@ -78,6 +81,8 @@ class Worker:
         try:
             self.staging.restore_shared()
             clips, request = stage(order, folder, self.plan.target.toolkit)
+            if order.guard and (refused := refusal(order.guard, clips)):
+                return Attempt(refused, clips, folder)
             request |= place_of(order, self.plan.cwd) | {
                 "in_workdir": self.plan.cwd is None,
                 "memory": None if order.is_setup else self.plan.memory,
@@ -85,6 +90,9 @@ class Worker:
                 "may_mount": not os.environ.get("ODDCLIP_MIRROR"),
             }
             answer = self._connection.ask(request, order.import_timeout + order.timeout + GRACE_SECONDS)
+            if order.traced and (folder / TRACE_FILE).is_file():
+                with (folder / TRACE_FILE).open(errors="replace") as stream:
+                    answer = {**answer, "trace": stream.read(_MOST_TRACED)}
         finally:
             remove_tree(folder)
             if isinstance(order.code, Command):

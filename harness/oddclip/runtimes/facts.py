@@ -128,6 +128,7 @@ class Outcome:
     disk_full: bool = False
     loaded_driver: bool = False  # one of its processes had CUDA's, under --device cuda
     problem: str | None = None  # how the worker was lost
+    trace: str = field(default="", repr=False)  # as worker/tracing.py writes it
 
     @classmethod
     def from_answer(cls, answer: Mapping[str, Any]) -> "Outcome":

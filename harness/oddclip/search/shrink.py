@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations, islice, tee
 
 import numpy as np
@@ -48,10 +49,11 @@ class Shrunk:
     stopped: Stop | None = None  # why a smaller batch may exist
 
 
-def shrink(pool: Pool, job: Job, *, seconds: float = DEFAULT_SECONDS) -> Shrunk:
+def shrink(pool: Pool, job: Job, *, seconds: float = DEFAULT_SECONDS, strides: Sequence[int] = ()) -> Shrunk:
     """The smallest batch found with the same failure as `job`; one that trains stays as it is.
 
     `seconds` count from the end of the first run. On Ctrl-C it returns what it has, and says so in `stopped`.
+    `strides` are numbers of samples by which a failure may recur.
     """
     search = Search(pool, "shrinking", seconds=seconds)
     original = search.run(job)
@@ -61,7 +63,7 @@ def shrink(pool: Pool, job: Job, *, seconds: float = DEFAULT_SECONDS) -> Shrunk:
     shrinker = _Shrinker(search, job, original)
     if original.verdict != Verdict.TRAINED:
         with search:
-            _run_passes(shrinker)
+            _run_passes(shrinker, strides)
             if not same_failure(search.run(replace(job, clips=shrinker.best), memo=False), original):
                 raise Stopped(Stop.INTERMITTENT)
     return Shrunk(shrinker.best, shrinker.result, search.runs, search.stopped)
@@ -108,7 +110,7 @@ class _Shrinker:
         return earlier is None or same_failure(earlier, self.result)
 
 
-def _run_passes(shrinker: _Shrinker) -> None:
+def _run_passes(shrinker: _Shrinker, strides: Sequence[int]) -> None:
     """Until no pass gains any more. Those that gain most come first, since time may run out."""
     before = None
     while before != shrinker.best:
@@ -117,6 +119,8 @@ def _run_passes(shrinker: _Shrinker) -> None:
         _for_each_clip(shrinker, _synthesize)
         _remove_clips_and_nudge(shrinker)
         _for_each_clip(shrinker, _remove_oddities)
+        for stride in strides:
+            _for_each_clip(shrinker, partial(_shorten_by, stride))
         _shorten_together(shrinker)
         _for_each_clip(shrinker, _shorten)
         _for_each_clip(shrinker, _shorten_text)
@@ -196,6 +200,7 @@ def _plainer(clip: ClipSpec) -> Iterator[ClipSpec]:
     if isinstance(clip, SyntheticClip):
         yield SyntheticClip(clip.samples)
         yield replace(clip, damage=None)
+        yield from (replace(clip, **{key: getattr(SyntheticClip, key)}) for key in ("gain", *clip.row_keys))
         yield replace(clip, signal=SyntheticClip.signal)
         yield replace(clip, format=SyntheticClip.format)
         yield replace(clip, encoding=None)
@@ -233,6 +238,16 @@ def _shorten(shrinker: _Shrinker, places: Sequence[int]) -> None:
         shrinker.minimise(clip.samples, lambda samples: _with(batch, places, replace(clip, samples=samples)))
     elif (extent := measure(clip)).format is not None:
         _cut_recording(shrinker, places, clip, extent)
+
+
+def _shorten_by(stride: int, shrinker: _Shrinker, places: Sequence[int]) -> None:
+    """Keeps the remainder."""
+    batch, clip = shrinker.best, shrinker.best[places[0]]
+    if isinstance(clip, SyntheticClip):
+        strides, rest = divmod(clip.samples, stride)
+        shrinker.minimise(
+            strides, lambda fewer: _with(batch, places, replace(clip, samples=fewer * stride + rest))
+        )
 
 
 def _cut_recording(shrinker: _Shrinker, places: Sequence[int], clip: Recording, extent: Extent) -> None:

@@ -6,9 +6,10 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from oddclip.clips.clip import ClipSpec, SyntheticClip
 from oddclip.errors import UsageError
 from oddclip.toolkits.toolkit import Command, Step, Toolkit
 
@@ -16,6 +17,15 @@ FORMS = (
     "nemo", "funasr", "wenet", "kaldi", "lhotse", "audiofolder", "speechbrain", "fairseq", "ljspeech",
     "folder", "rows",
 )  # fmt: skip
+# The forms whose rows can say what these keys of a clip do.
+_SEGMENTED = ("nemo", "wenet", "kaldi", "lhotse")
+FORMS_WITH = {
+    "offset": _SEGMENTED,
+    "within": _SEGMENTED,
+    "supervisions": ("lhotse",),
+    "omit=audio": (*_SEGMENTED, "funasr"),
+    "omit=text": (*_SEGMENTED, "funasr", "audiofolder"),
+}
 OPEN = "FILL_IN"  # in a command that `init` proposes, for a value that only the user knows
 _DATA = {f"{form}{suffix}": form for form in FORMS for suffix in ("", ":train", ":valid")}
 _KNOWN = (*_DATA, "count", "out", "device", "seed", "ranks", "shared")
@@ -71,6 +81,16 @@ def command_step(text: str, folder: Path) -> Step:
     """A command without a name goes by its text."""
     command = parse_command(text, folder)
     return Step(command.text, Toolkit("command", folder), None, options={}, command=command)
+
+
+def unsayable_key(step: Step, clips: Iterable[ClipSpec]) -> str | None:
+    """The first key of FORMS_WITH that a clip has and that the step's datasets cannot tell it."""
+    for clip in dict.fromkeys(clips):
+        for key in clip.row_keys if isinstance(clip, SyntheticClip) else ():
+            name = f"omit={getattr(clip, key)}" if key == "omit" else key
+            if not step.command or not set(step.command.forms) <= set(FORMS_WITH[name]):
+                return name
+    return None
 
 
 def filed_name(step: Step) -> str | None:

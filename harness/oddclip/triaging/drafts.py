@@ -8,9 +8,12 @@ from pathlib import Path
 
 from oddclip.cases.case import Case, Report
 from oddclip.cases.write import case_id_from, save_case
+from oddclip.clips.clip import DEFAULT_ALPHABET
+from oddclip.runner.explanation import summary_of
 from oddclip.runner.result import Result
 from oddclip.runner.running import Job
 from oddclip.runner.settings import Settings
+from oddclip.search.fuzz.campaign import Finding
 from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.toolkit import Release
 from oddclip.triaging.reproducing import Hunt
@@ -73,6 +76,25 @@ def write_up_run(job: Job, result: Result, settings: Settings, path: Path, name:
     return _case_of(job, result, settings, path, name, why), None, comments + _on_flags(job, settings)
 
 
+def write_up_finding(finding: Finding, settings: Settings, path: Path) -> CaseFile:
+    """For `fuzz --save`. The case's id is the file's stem."""
+    job, result, name = finding.case or finding.job, finding.result, path.stem
+    why = f"When `oddclip fuzz` found this batch, it was {result.verdict}: {summary_of(result)[:200]}"
+    comments = ["Saved by `oddclip fuzz`. Say in `why` what is odd about the clips."]
+    comments += [f"Signature: {result.signature}"] if result.signature else []
+    case, twin = replace(_case_of(job, result, settings, path, name, why), expect=None), None
+    if finding.twin:
+        why = f"With {finding.twin.change}, it trains."
+        twin = _case_of(finding.twin.job, result, settings, path, f"{name}-twin", why)
+        # A twin without a seed has its case's.
+        twin = replace(twin, expect="trained", seed=finding.twin.job.seed if case.seed else twin.seed)
+    else:
+        comments.append("The search was stopped before it found a twin.")
+    if result.alphabet not in (settings.alphabet, DEFAULT_ALPHABET):
+        comments.append(f"Its transcripts were made with --alphabet {result.alphabet}.")
+    return case, twin, comments + _on_flags(job, settings)
+
+
 def _on_flags(job: Job, settings: Settings) -> list[str]:
     """Names the flags of a run that no case file can hold, without their values, which may be private."""
     given = {
@@ -82,6 +104,7 @@ def _on_flags(job: Job, settings: Settings) -> list[str]:
         "--device": settings.device != "cpu",
         "--memory": settings.memory,
         "--alphabet": settings.alphabet,
+        "--guard": settings.guard,
         "--no-probes": settings.no_probes,
         "--phase all": settings.phase == "all",
         **{f"--{name}": job.step.command and name in settings.given for name in ("row", "loss", "updates")},

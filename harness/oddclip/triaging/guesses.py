@@ -16,6 +16,7 @@ from oddclip.runner.running import Job
 from oddclip.runner.selection import applies, check_case
 from oddclip.runner.settings import Settings, read_scalar
 from oddclip.search.shrink import samples_of
+from oddclip.search.twin import healthy_clip
 from oddclip.toolkits.toolkit import Command, Step
 from oddclip.triaging.triage import in_frames
 
@@ -174,17 +175,20 @@ def guesses(
     return origins
 
 
-def healthy_clip(step: Step) -> SyntheticClip:
-    """A plain clip with the length and rate of the step's control."""
-    first = step.control[0]
-    return SyntheticClip(samples_of(first), rate=first.rate if isinstance(first, SyntheticClip) else RATE)
-
-
 def _job(step: Step, case: Case) -> Job:
     default = step.releases[0].name if step.releases else None
     release = case.releases[0] if case.step and case.releases and default not in case.releases else None
     ranks = case.ranks if case.step else None
-    return Job(step, case.clips, case.options, release, case.seed, phase=case.phase, ranks=ranks)
+    return Job(
+        step,
+        case.clips,
+        case.options,
+        release,
+        case.seed,
+        phase=case.phase,
+        ranks=ranks,
+        variant=case.variant,
+    )
 
 
 def _stated(step: Step, clues: Clues) -> Iterator[tuple[ClipSpec, ...]]:

@@ -153,7 +153,13 @@ def write_audiofolder(
         rows = []
         for each, path in zip(utterances, place_audio(utterances, folder / split), strict=True):
             clip = each.clip
-            row = {"file_name": path.name, "text": clip.text, "id": clip.id, "speaker": clip.speaker}
+            row: dict[str, str | None] = {
+                "file_name": path.name,
+                "text": None,
+                "id": clip.id,
+                "speaker": clip.speaker,
+            }
+            row["text"] = None if clip.omit == "text" else clip.text  # a column cannot be left out
             rows.append({**row, **next(extra), **row})
         if rows:  # an empty file would keep `datasets` from opening the other split too
             json_rows.write_json_lines(folder / split / "metadata", rows)

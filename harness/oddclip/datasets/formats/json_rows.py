@@ -68,7 +68,10 @@ def write_nemo(target: Path, utterances: Sequence[Utterance]) -> Path:
     for each in utterances:
         clip = each.clip
         columns = {"audio_filepath": str(each.path), "duration": each.duration, "text": clip.text}
-        row = each.row({**columns, "id": clip.id, "speaker": clip.speaker})
+        columns |= {"offset": each.offset} if each.is_segment else {}
+        row = each.row(
+            {**columns, "id": clip.id, "speaker": clip.speaker}, audio="audio_filepath", text="text"
+        )
         row.setdefault("label", clip.speaker)
         rows.append(row)
     return write_lines(target.with_suffix(".json"), map(to_json, rows))
@@ -82,7 +85,7 @@ def write_funasr(target: Path, utterances: Sequence[Utterance]) -> Path:
         frames = clip.samples * 100 // each.rate if each.rate else 0
         source = {"key": clip.id, "source": str(each.path), "source_len": frames}
         tokens = len(clip.text.split() if " " in clip.text else clip.text)
-        row = each.row({**source, "target": clip.text, "target_len": tokens})
+        row = each.row({**source, "target": clip.text, "target_len": tokens}, audio="source", text="target")
         row.pop("text", None)  # FunASR would take it for one more example
         rows.append(row)
     return write_json_lines(target, rows)
@@ -90,7 +93,9 @@ def write_funasr(target: Path, utterances: Sequence[Utterance]) -> Path:
 
 def write_wenet(target: Path, utterances: Sequence[Utterance]) -> Path:
     """A data.list of the type `raw`."""
-    rows = (
-        each.row({"key": each.clip.id, "wav": str(each.path), "txt": each.clip.text}) for each in utterances
-    )
+    rows = []
+    for each in utterances:
+        span = {"start": each.offset, "end": each.offset + each.duration} if each.is_segment else {}
+        columns = {"key": each.clip.id, "wav": str(each.path), "txt": each.clip.text, **span}
+        rows.append(each.row(columns, audio="wav", text="txt"))
     return write_json_lines(target, rows)

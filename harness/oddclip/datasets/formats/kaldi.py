@@ -185,10 +185,13 @@ def write_directory(target: Path, utterances: Sequence[Utterance]) -> Path:
     }
     if all(each.duration for each in utterances):  # Kaldi's validation refuses a duration of 0
         tables["utt2dur"] = [str(each.duration) for each in utterances]
+    if any(each.is_segment for each in utterances):  # each has a recording of its own, under its name
+        spans = zip(names, utterances, strict=True)
+        tables["segments"] = [f"{name} {each.offset} {each.offset + each.duration}" for name, each in spans]
     for file, values in tables.items():
-        write_lines(
-            target / file, (f"{name} {value}" for name, value in sorted(zip(names, values, strict=True)))
-        )
+        omission = {"wav.scp": "audio", "text": "text"}.get(file, "")
+        rows = zip(names, values, (each.clip.omit == omission for each in utterances), strict=True)
+        write_lines(target / file, (f"{name} {value}" for name, value, omits in sorted(rows) if not omits))
     spoken: dict[str, list[str]] = {}
     for speaker, name in sorted(zip(speakers, names, strict=True)):
         spoken.setdefault(speaker, []).append(name)

@@ -134,7 +134,7 @@ def _read_recordings(path: Path) -> dict[str, Row]:
 
 
 def write_cuts(target: Path, utterances: Sequence[Utterance]) -> Path:
-    """A cut for each clip, which holds its whole recording and one supervision over all of it."""
+    """A cut for each clip, with its recording, and supervisions that share its time and its transcript."""
     return write_json_lines(target, map(_cut, utterances))
 
 
@@ -143,17 +143,33 @@ def _cut(utterance: Utterance) -> Row:
     clip, channels = utterance.clip, list(range(max(utterance.clip.channels, 1)))
     mono = len(channels) == 1
     span = {"id": clip.id, "start": 0, "duration": utterance.duration, "channel": 0 if mono else channels}
+    samples = clip.samples if clip.file_samples is None else clip.file_samples
     cut = {
         **span,
-        "supervisions": [{**span, "recording_id": clip.id, "text": clip.text, "speaker": clip.speaker}],
+        "start": utterance.offset or 0,
+        "supervisions": [_supervision(utterance, span, index) for index in range(clip.supervisions)],
         "recording": {
             "id": clip.id,
             "sources": [{"type": "file", "channels": channels, "source": str(utterance.path)}],
             "sampling_rate": clip.sample_rate,
-            "num_samples": clip.samples,
-            "duration": utterance.duration,
+            "num_samples": samples,
+            "duration": samples / clip.sample_rate if clip.sample_rate else 0.0,
             "channel_ids": channels,
         },
         "type": "MonoCut" if mono else "MultiCut",
     }
+    if clip.omit == "audio":
+        del cut["recording"]
     return {**cut, "custom": utterance.extra} if utterance.extra else cut
+
+
+def _supervision(utterance: Utterance, span: Row, index: int) -> Row:
+    clip, parts = utterance.clip, utterance.clip.supervisions
+    text = clip.text[len(clip.text) * index // parts : len(clip.text) * (index + 1) // parts]
+    row = {**span, "recording_id": clip.id, "text": text, "speaker": clip.speaker}
+    if parts > 1:
+        first, last = (clip.samples * each // parts / clip.sample_rate for each in (index, index + 1))
+        row |= {"id": f"{clip.id}-{index + 1}", "start": first, "duration": round(last - first, 8)}
+    if clip.omit == "text":
+        del row["text"]
+    return row

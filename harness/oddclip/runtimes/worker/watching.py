@@ -14,6 +14,7 @@ from .exceptions import describe_chain, describe_current
 from .importing import Announcer, when_imported
 from .record import Record
 from .surroundings import describe_software
+from .tracing import Tracer
 from .watch import Watch
 
 MYPY = False
@@ -82,6 +83,8 @@ def start(orders, record):
         finders.insert(0, Announcer(lambda name: record.tell_if_heard(loading=name)))
         if orders["mirror"]:
             project.copy_links_before_writing(orders["mirror"])
+    if orders["traced"]:
+        Tracer(orders["folder"]).start()
     return watch
 
 

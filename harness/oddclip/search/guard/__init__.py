@@ -1,0 +1,1 @@
+"""The limits within which one clip trains: measured, and then verified on fresh points."""
