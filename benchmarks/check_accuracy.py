@@ -22,7 +22,7 @@ import soundfile
 
 from oddclip import Session
 from oddclip.clips.clip import Recording
-from oddclip.runner.running import Job
+from oddclip.runner.job import Job
 
 RATE = 16000
 VOCABULARY = (

@@ -13,7 +13,7 @@ import statistics
 from pathlib import Path
 
 from oddclip import Session
-from oddclip.runner.running import Job
+from oddclip.runner.job import Job
 from oddclip.search.core import Search, Stop, Stopped
 from oddclip.search.fuzz.campaign import Campaign, Memory
 

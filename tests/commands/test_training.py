@@ -7,7 +7,8 @@ import pytest
 
 from oddclip.clips.spec import parse_clips
 from oddclip.runner.explanation import explain
-from oddclip.runner.running import Job, Runner
+from oddclip.runner.job import Job
+from oddclip.runner.running import Runner
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.commands import command_step
 from user_project import Project

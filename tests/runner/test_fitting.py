@@ -12,7 +12,7 @@ from oddclip.clips.clip import check_clip
 from oddclip.clips.spec import format_clips, parse_clips
 from oddclip.files.paths import bundled
 from oddclip.runner.fitting import CAPITALS, Fit
-from oddclip.runner.running import Job
+from oddclip.runner.job import Job
 from oddclip.runner.selection import applies
 from oddclip.toolkits.catalogue import Catalogue
 from training_script import call_printed

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from oddclip import Session
 from oddclip.clips.clip import SyntheticClip
-from oddclip.runner.running import Job
+from oddclip.runner.job import Job
 from oddclip.search.core import (
     Limit,
     Search,

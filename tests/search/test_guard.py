@@ -2,16 +2,21 @@
 
 import ast
 import json
+import re
 import runpy
 import subprocess
 import sys
+from pathlib import Path
 from random import Random
 
 import pytest
 
 from oddclip import Session, UsageError
+from oddclip.clips.spec import parse_clips
+from oddclip.clips.staging import stage_clips
 from oddclip.reports.guard import guard_source
 from oddclip.search.guard.limits import Frames, Limits, Recurring
+from toolkit_code import run_in
 
 pytestmark = pytest.mark.slow
 
@@ -155,3 +160,43 @@ def test_the_guard_of_wav2vec2(project):
         report = session.guard("transformers/wav2vec2-ctc", out="guard.py", max="4s")
     assert (report.limits.shortest, report.limits.frames) == (3280, Frames(400, 320, repeats=True))
     assert not report.disagreements
+
+
+@pytest.mark.toolkit
+@pytest.mark.parametrize(
+    ("number", "toolkit", "before", "after"),
+    [
+        (
+            0,
+            "transformers",
+            "from datasets import Audio, Dataset\n"
+            "dataset = Dataset.from_dict({'audio': FILES, 'text': ['a', 'b']})\n"
+            "dataset = dataset.cast_column('audio', Audio(decode=False))",
+            "found = [row['audio']['path'] for row in kept]",
+        ),
+        (
+            1,
+            "lhotse",
+            "from lhotse import CutSet, Recording\n"
+            "cuts = CutSet.from_cuts(Recording.from_file(each).to_cut() for each in FILES)",
+            "found = [cut.recording.sources[0].source for cut in kept]",
+        ),
+        (
+            2,
+            "lhotse",
+            "",
+            "found = [path for path, _ in Clips([(FILES[1], 'b')]).rows]\n"
+            "try: found = Clips([(FILES[0], 'a')]).rows\n"
+            "except ValueError as error: assert 'clip001.wav: audio is too short' in str(error)",
+        ),
+    ],
+    ids=["datasets", "lhotse", "torch"],
+)
+def test_the_manuals_filters_run_as_written(tmp_path, number, toolkit, before, after):
+    manual = (Path(__file__).parents[2] / "docs/guards.md").read_text()
+    shown = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[number]
+    (tmp_path / "guard.py").write_text(guard_source("a step", Limits(16000, 3280)))
+    stage_clips(parse_clips(["3279", "3280"]), tmp_path, seed=0, alphabet="ab")
+    code = "\n".join(["FILES = ['clip001.wav', 'clip002.wav']", before, shown, after])
+    added = ("datasets==3.6.0",) if toolkit == "transformers" else ()
+    assert run_in(toolkit, tmp_path, code, tmp_path, requirements=added) == ["clip002.wav"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oddclip.clips.clip import Recording, SyntheticClip, check_clip
 from oddclip.clips.spec import format_clips, parse_clips
 from oddclip.judge.verdict import Verdict
-from oddclip.runner.running import Job
+from oddclip.runner.job import Job
 from oddclip.search.core import Behaviour
 from oddclip.search.shrink import samples_of, shrink
 from search.planted import PlantedPool

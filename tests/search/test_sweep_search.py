@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oddclip.clips.clip import SyntheticClip
 from oddclip.judge.verdict import Verdict
 from oddclip.reports.sweep import SweepComparison, advise, plot
-from oddclip.runner.running import Job
+from oddclip.runner.job import Job
 from oddclip.search.core import Behaviour, Search
 from oddclip.search.sweep.chart import LengthMap, draw_chart
 from oddclip.search.sweep.explore import SweptBatch, explore

@@ -13,7 +13,7 @@ from oddclip import Session
 from oddclip.cases.load import load_cases
 from oddclip.clips.spec import format_clips
 from oddclip.errors import UsageError
-from oddclip.runner.running import Job
+from oddclip.runner.job import Job
 from oddclip.search.core import Search
 from oddclip.toolkits.catalogue import Catalogue
 from oddclip.triaging.guesses import read_clues

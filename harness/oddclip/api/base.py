@@ -120,7 +120,7 @@ class BaseSession:
         Whatever the step does ends in a result, whose `known` says whether its failure is on record.
         The keywords hold for this run, over the session's settings.
         """
-        from oddclip.runner.running import Job
+        from oddclip.runner.job import Job
 
         found = self.step(step)
         if seed is not None and not (isinstance(seed, int) and 0 <= seed <= MOST_SEED):
@@ -174,7 +174,7 @@ class BaseSession:
                 f"{case.source}: a case may not set {trusted[0]}; remove it, and give it with -o"
             )
         if case.variant:
-            from oddclip.runner.running import Job
+            from oddclip.runner.job import Job
 
             fit = self.pool.fit(Job(step, (), phase=case.phase, ranks=case.ranks))
             clips_that_run = fit.adapt(case.clips, accompanied=case.variant == "accompanied")

@@ -18,9 +18,9 @@ from oddclip.files.paths import bundled
 from oddclip.files.writing import check_outputs
 from oddclip.judge.verdict import Verdict
 from oddclip.progress import log as logger
+from oddclip.runner.job import Job
 from oddclip.runner.options import check_options, takes
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.runner.settings import FLAGS, flags_to_repeat, load_settings, project_file
 from oddclip.toolkits.catalogue import release_named
 from oddclip.toolkits.commands import filed_name

@@ -13,7 +13,7 @@ from oddclip.errors import UsageError, located
 from oddclip.files.paths import cache_folder
 from oddclip.files.writing import check_outputs, check_writable, write_text
 from oddclip.progress import log
-from oddclip.runner.running import Job
+from oddclip.runner.job import Job
 from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.toolkit import Step
 from oddclip.units import parse_budget, parse_count, parse_length

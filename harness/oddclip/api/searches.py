@@ -13,7 +13,7 @@ from oddclip.errors import UsageError, located
 from oddclip.files.paths import at_home
 from oddclip.files.writing import check_outputs, write_text
 from oddclip.progress import log
-from oddclip.runner.running import Job
+from oddclip.runner.job import Job
 from oddclip.runner.settings import MOST_SEED
 from oddclip.units import parse_budget, parse_count
 

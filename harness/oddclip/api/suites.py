@@ -32,9 +32,9 @@ from oddclip.known.recording import (
     record_path,
     spelling_in,
 )
+from oddclip.runner.job import Job
 from oddclip.runner.options import takes
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.runner.selection import MOST_TESTS, CaseTest, Shard, applies, select_trials, tests_of
 from oddclip.runner.settings import MOST_SEED, flags_to_repeat, option_flags
 from oddclip.toolkits.toolkit import Step

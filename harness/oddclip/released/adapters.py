@@ -11,6 +11,7 @@ from oddclip.environments import environment
 from oddclip.files.tables import Scalar
 from oddclip.progress import log
 from oddclip.runner import running
+from oddclip.runner.job import Job
 from oddclip.runner.result import Result
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.file_steps import file_step, is_file_step
@@ -43,7 +44,7 @@ class Runner(running.Runner):
         *,
         control_options: Mapping[str, Scalar] | None = None,
     ) -> Result:
-        job = running.Job(step, tuple(clips), options or {}, release, seed, control_options or {})
+        job = Job(step, tuple(clips), options or {}, release, seed, control_options or {})
         with _logging_to(self._progress):
             return self.run_job(job)
 

@@ -5,11 +5,12 @@ from functools import cached_property
 
 from oddclip.cases.case import Case
 from oddclip.clips.alteration import Part
+from oddclip.runner.job import Job
 from oddclip.runner.launching import plan_for
 from oddclip.runner.orders import Order
 from oddclip.runner.placement import place
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job, Runner
+from oddclip.runner.running import Runner
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.toolkit import Release, Step
 

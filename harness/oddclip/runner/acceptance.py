@@ -11,8 +11,9 @@ from oddclip.judge.verdict import Verdict
 from oddclip.progress import task
 from oddclip.runner.doctor import Prerequisite
 from oddclip.runner.explanation import summary_of
+from oddclip.runner.job import Job
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job, Runner
+from oddclip.runner.running import Runner
 from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import Catalogue
 from oddclip.toolkits.toolkit import Function, Step, Toolkit

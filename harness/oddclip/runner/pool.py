@@ -13,8 +13,9 @@ from typing import Self
 from oddclip.errors import HarnessError, UnavailableError
 from oddclip.judge.verdict import Verdict
 from oddclip.runner.fitting import Fit
+from oddclip.runner.job import Job
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job, Runner
+from oddclip.runner.running import Runner
 from oddclip.runner.settings import Settings
 
 _MEMORY_OF_A_WORKER = 2 << 30
@@ -75,7 +76,7 @@ class Pool:
     def fit(self, job: Job) -> Fit:
         """Which clips suit the job's step. Raises HarnessError or UnavailableError if it shows nothing."""
         with self._borrowed() as runner:
-            fit = runner.fit(job)
+            fit = runner.fitter.fit(job)
         if fit is None:
             raise_if_it_showed_nothing(self.run(replace(job, clips=job.step.control, variant=None)))
             raise HarnessError(f"{job.step.id}: its healthy control trains only now and then; fix the step")

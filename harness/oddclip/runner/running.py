@@ -2,13 +2,11 @@
 
 import os
 import re
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-from oddclip.clips.clip import DEFAULT_ALPHABET, ClipSpec
 from oddclip.clips.spec import format_clips
 from oddclip.errors import (
     GpuFaultError,
@@ -24,18 +22,18 @@ from oddclip.judge.evidence import Clues
 from oddclip.judge.gpu import blamed_on_the_gpu, may_be_the_gpus
 from oddclip.judge.learning import unreached
 from oddclip.judge.verdict import Judgement, Reason, Verdict
-from oddclip.progress import log, task
+from oddclip.progress import log
 from oddclip.runner.commands import (
     goal_for,
     is_sure_to_fail_again,
     keep_data,
     likely_cause,
-    needs_other_words,
     settled,
 )
 from oddclip.runner.findings import errored, skipped, try_command, unwatched, with_findings
-from oddclip.runner.fitting import CAPITALS, Fit, find_control, may_suit_other_clips, measure_fit
+from oddclip.runner.fitter import Fitter, on_another_control
 from oddclip.runner.guarding import load_guard
+from oddclip.runner.job import Job
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_command_flags, check_options, takes, values_for
 from oddclip.runner.orders import Order, cycled
@@ -47,7 +45,7 @@ from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Method, WorkerManager
 from oddclip.runtimes.facts import ProcessFacts
 from oddclip.toolkits.catalogue import release_named
 from oddclip.toolkits.commands import FORMS_WITH, unsayable_key
-from oddclip.toolkits.toolkit import DEFAULT_CONTROL, Command, Release, Step
+from oddclip.toolkits.toolkit import Command, Release, Step
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -63,24 +61,6 @@ class Control:
     @property
     def trained(self) -> bool:
         return self.trial.judgement.verdict == Verdict.TRAINED
-
-
-@dataclass(frozen=True)
-class Job:
-    """One batch on one step. None means what the settings say."""
-
-    step: Step
-    clips: tuple[ClipSpec, ...]
-    options: Mapping[str, Scalar] = field(default_factory=dict, hash=False)  # the control runs without these
-    release: str | Release | None = None
-    seed: int | None = None
-    control_options: Mapping[str, Scalar] = field(default_factory=dict, hash=False)  # and with these
-    phase: str | None = None
-    ranks: int | None = None
-    probes: bool | None = None
-    variant: str | None = None  # one of a case's VARIANTS: the clips are first made to suit the step
-    traced: bool = False  # the result is then a TracedResult, if the batch ran
-    timeout: float | None = None  # for the batch alone, where that is less than the usual limit
 
 
 class Runner:
@@ -100,9 +80,7 @@ class Runner:
         self._workers = WorkerManager(settings.runtime)
         self._controls: dict[object, tuple[Control, Prober]] = {}
         self._kept: dict[str, tuple[str, str]] = {}
-        self._suited: dict[Job, Step | None] = {}  # by a job's surroundings, as are fits
-        self._fits: dict[Job, Fit | None] = {}
-        self._latest: deque[tuple[Job, Result]] = deque(maxlen=4)
+        self.fitter = Fitter(settings, self._run_phase)
 
     def __enter__(self) -> Self:
         return self
@@ -116,7 +94,7 @@ class Runner:
 
     def close(self) -> None:
         self._workers.close()
-        self._latest.clear()
+        self.fitter.forget_results()
 
     def options_for(self, step: Step) -> dict[str, Scalar]:
         if not self._many_steps:
@@ -144,46 +122,13 @@ class Runner:
             )
         if self.settings.guard:
             load_guard(self.settings.guard)  # a wrong file is better found before the wait
-        result = self._run_fitted(replace(job, phase=had[0]))
+        result = self.fitter.run(replace(job, phase=had[0]))
         if had[1:] and result.passed:
-            later = self._run_fitted(replace(job, phase=had[1]))
+            later = self.fitter.run(replace(job, phase=had[1]))
             if later.verdict != Verdict.SKIPPED and (not later.passed or result.verdict == Verdict.TRAINED):
                 return replace(later, notes=[*later.notes, f"in training, the batch is {result.verdict}"])
             return replace(result, notes=[*result.notes, f"in validation, the batch is {later.verdict}"])
         return result
-
-    def fit(self, job: Job) -> Fit | None:
-        """Which clips suit the job's step in its phase, learnt once. None if no control trains."""
-        around = _surroundings(replace(job, phase=job.phase or self.settings.phases[0]))
-
-        def run(step: Step, clips: Sequence[ClipSpec]) -> Result:
-            return self._run_phase(replace(around, step=step, clips=tuple(clips), probes=False))
-
-        if around not in self._fits:
-            ranks = job.ranks or self.settings.ranks or 1
-            if run(job.step, cycled(job.step.control, ranks)).verdict in (Verdict.ERROR, Verdict.SKIPPED):
-                return None
-            step = self._suited.get(around) or job.step
-            is_given = self._has_an_alphabet(step) or step.toolkit.bundled
-            self._fits[around] = measure_fit(step, run, ranks, keeps_alphabet=is_given)
-        return self._fits[around]
-
-    def _run_fitted(self, job: Job) -> Result:
-        if job.variant and (fit := self.fit(job)):
-            clips = fit.adapt(job.clips, accompanied=job.variant == "accompanied")
-            job = replace(job, step=fit.step, clips=clips, variant=None)
-            # On a step that suits the catalogue, this is the batch of the case that came just before.
-            if same := next((result for earlier, result in self._latest if earlier == job), None):
-                return same
-            result = self._run_phase(job)
-            if result.alphabet == fit.step.alphabet == CAPITALS:
-                return replace(result, rerun=f"{result.rerun} --alphabet {CAPITALS}")
-            return result
-        self._latest.append((job, result := self._run_phase(job)))
-        return result
-
-    def _has_an_alphabet(self, step: Step) -> bool:
-        return bool(self.settings.alphabet) or step.alphabet != DEFAULT_ALPHABET
 
     def _run_phase(self, job: Job) -> Result:
         step, settings = job.step, self.settings
@@ -247,7 +192,7 @@ class Runner:
                 job = replace(job, step=suited)
                 step, order = suited, self.order_for(job, result.options)
                 control, prober = self._control(job, plan, healthy)
-                control = replace(control, note=control.note or _on_another_control(suited))
+                control = replace(control, note=control.note or on_another_control(suited))
                 result = replace(result, alphabet=order.alphabet)
             result = self._with_surroundings(result, step, plan, control)
             if lack := _declared_lack(step, control.trial):
@@ -280,8 +225,7 @@ class Runner:
 
     def _suited_step(self, job: Job, plan: WorkerPlan, control: Control) -> Step | None:
         """The step with a control that trains, where it declares none and the usual one fails."""
-        step, failure = job.step, control.trial.judgement
-        if control.trained or step.control != DEFAULT_CONTROL or step.toolkit.bundled:
+        if control.trained or _declared_lack(job.step, control.trial):
             return None
 
         def attempt(other: Step) -> Judgement:
@@ -290,14 +234,7 @@ class Runner:
             order = replace(order, options=control.trial.order.options)
             return self._try(other, plan, control.method, None, order).judgement
 
-        if (around := _surroundings(job)) not in self._suited:
-            is_hopeless = _declared_lack(step, control.trial) or (step.command and needs_other_words(failure))
-            self._suited[around] = None
-            if may_suit_other_clips(failure) and not is_hopeless:
-                with task("looking for healthy clips that suit the step", unit=""):
-                    keeps = self._has_an_alphabet(step)
-                    self._suited[around] = find_control(step, failure, attempt, keeps_alphabet=keeps)
-        return self._suited[around]
+        return self.fitter.with_another_control(job, control.trial.judgement, attempt)
 
     def _unless_the_gpu_failed(
         self, step: Step, plan: WorkerPlan, control: Control, trial: Trial
@@ -520,16 +457,6 @@ class Runner:
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
         return with_findings(result, step, evidence, judgement)
-
-
-def _surroundings(job: Job) -> Job:
-    """All of a job that bears on which clips suit its step."""
-    return Job(job.step, (), {}, job.release, None, job.control_options, job.phase, job.ranks)
-
-
-def _on_another_control(step: Step) -> str:
-    letters = " with transcripts in capitals" if step.alphabet == CAPITALS else ""
-    return f"the usual healthy clips do not train, so the control is {format_clips(step.control)[0]}{letters}"
 
 
 def _declared_lack(step: Step, control: Trial) -> str | None:

@@ -20,9 +20,9 @@ from oddclip.environments.packages import inspect_python
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
 from oddclip.progress import log
+from oddclip.runner.job import Job
 from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.runner.settings import Settings
 from oddclip.search.core import Behaviour, Search, Stop, probing_as_needed
 from oddclip.toolkits.catalogue import release_named

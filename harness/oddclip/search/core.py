@@ -18,9 +18,9 @@ from typing import Literal, Self
 
 from oddclip import progress
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.job import Job
 from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 
 
 class Stop(StrEnum):

@@ -13,9 +13,9 @@ from oddclip.clips.clip import DAMAGES, ENCODINGS_OF_FORMAT, ClipSpec, Recording
 from oddclip.clips.recordings import Extent, measure, open_audio
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.job import Job
 from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.search.core import Search, Stop, Stopped, find_boundary_in_waves, probing_as_needed, same_failure
 from oddclip.units import counted
 

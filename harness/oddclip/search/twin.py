@@ -6,8 +6,8 @@ from functools import partial
 
 from oddclip.clips.clip import SyntheticClip
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.job import Job
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.runner.settings import show_scalar
 from oddclip.search.core import Search, same_failure
 from oddclip.search.shrink import samples_of

@@ -10,8 +10,8 @@ from oddclip.cases.case import Case, Report
 from oddclip.cases.write import case_id_from, save_case
 from oddclip.clips.clip import DEFAULT_ALPHABET
 from oddclip.runner.explanation import summary_of
+from oddclip.runner.job import Job
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.runner.settings import Settings
 from oddclip.search.fuzz.campaign import Finding
 from oddclip.toolkits.commands import filed_name

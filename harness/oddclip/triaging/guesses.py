@@ -11,8 +11,8 @@ from oddclip.files.tables import Scalar
 from oddclip.judge.frames import file_name
 from oddclip.judge.normalize import without_paths
 from oddclip.logs.chain import Chain
+from oddclip.runner.job import Job
 from oddclip.runner.orders import cycled
-from oddclip.runner.running import Job
 from oddclip.runner.selection import applies, check_case
 from oddclip.runner.settings import Settings, read_scalar
 from oddclip.search.shrink import samples_of

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from oddclip.cases.case import Case
 from oddclip.judge.verdict import Verdict
 from oddclip.progress import log
+from oddclip.runner.job import Job
 from oddclip.runner.pool import Pool
-from oddclip.runner.running import Job
 from oddclip.runner.settings import Settings
 from oddclip.search.core import Search, Stop, Stopped, same_failure
 from oddclip.search.shrink import shrink

@@ -16,10 +16,10 @@ from oddclip.datasets.dataset import unpack
 from oddclip.datasets.scan import Scan
 from oddclip.errors import HarnessError, UnavailableError, UsageError
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.job import Job
 from oddclip.runner.orders import cycled
 from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.search.check.envelope import Envelope
 from oddclip.search.core import Behaviour, Search, Stopped, found_by_probe
 from oddclip.toolkits.toolkit import Step

@@ -10,9 +10,9 @@ from oddclip.judge.verdict import Verdict
 from oddclip.progress import log
 from oddclip.runner.explanation import summary_of
 from oddclip.runner.fitting import Fit
+from oddclip.runner.job import Job
 from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
 from oddclip.runner.result import Result, TracedResult
-from oddclip.runner.running import Job
 from oddclip.search.core import Behaviour, Search, Stop, Stopped, found_by_probe, same_failure
 from oddclip.search.fuzz.batches import Hints, Input, Mutator
 from oddclip.search.fuzz.steering import Candidate, Steering

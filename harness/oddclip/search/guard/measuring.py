@@ -10,8 +10,8 @@ from oddclip.clips.clip import SyntheticClip
 from oddclip.errors import HarnessError
 from oddclip.judge.verdict import Reason, Verdict
 from oddclip.runner.fitting import Fit
+from oddclip.runner.job import Job
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.search.core import Search, Stop, Stopped, find_boundary
 from oddclip.search.guard.limits import Frames, Limits, Recurring, Rounding, resampled
 from oddclip.search.sweep.chart import Chart, Span, Stretch

@@ -12,8 +12,8 @@ import msgspec
 
 from oddclip.judge.verdict import Verdict
 from oddclip.runner.explanation import summary_of
+from oddclip.runner.job import Job
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.search.core import Behaviour, Search, cut_points, open_gaps
 
 Span = tuple[int, int]  # the first and the last length

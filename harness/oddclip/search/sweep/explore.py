@@ -13,10 +13,10 @@ from oddclip.clips.spec import parse_clips
 from oddclip.clips.synthesis import Rng
 from oddclip.errors import UsageError, located
 from oddclip.judge.verdict import Verdict
+from oddclip.runner.job import Job
 from oddclip.runner.orders import cycled
 from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
 from oddclip.runner.result import Result
-from oddclip.runner.running import Job
 from oddclip.search.core import Behaviour, Search, Stop, find_boundary
 from oddclip.search.sweep.chart import Band, Block, Chart, LengthMap, Span, draw_chart
 from oddclip.search.sweep.periods import find_patterns
