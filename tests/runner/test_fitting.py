@@ -10,6 +10,7 @@ from oddclip import Session
 from oddclip.cases.load import load_cases
 from oddclip.clips.clip import check_clip
 from oddclip.clips.spec import format_clips, parse_clips
+from oddclip.clips.staging import stage_clips
 from oddclip.files.paths import bundled
 from oddclip.runner.fitting import CAPITALS, Fit
 from oddclip.runner.job import Job
@@ -72,6 +73,13 @@ def test_capitals_are_learnt_where_small_letters_become_unknown_tokens_in_silenc
     assert result.rerun.endswith(f"--alphabet {CAPITALS}")
     with Session(folder=project.folder, workers=1, alphabet="xyz") as session:
         assert session.run_cases(f"{step.id}::batch_of_one_fitted").results[0].alphabet == "xyz"
+
+
+def test_check_calibrates_on_the_control_that_was_found(project):
+    step = picky(project, least=8)
+    stage_clips(parse_clips(["9s", "9s,channels=2"]), project.folder / "audio", seed=0, alphabet="ab")
+    with Session(folder=project.folder, workers=1) as session:
+        assert [clip.verdict for clip in session.check(step, "audio").failing] == ["crashed"]
 
 
 def test_a_declared_control_is_never_replaced(project):

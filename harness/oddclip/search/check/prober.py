@@ -67,6 +67,8 @@ def calibrate(step: Step, pool: Pool, ranks: int = 1) -> Calibration:
             raise UnavailableError(f"{step.id}: {result.reason}")
         if result.verdict == Verdict.TRAINED:
             return Calibration(step, size, result.seconds + _STAGING_SECONDS, runs, result, ranks)
+    if result.verdict != Verdict.ERROR and (suited := pool.fit(Job(step, ())).step).control != step.control:
+        return calibrate(suited, pool, ranks)  # the control that trained was one that the runner found
     detail = "" if result.message in result.reason else f": {result.message}"
     raise HarnessError(f"{step.id} shows nothing about the dataset: {result.reason}{detail}")
 
