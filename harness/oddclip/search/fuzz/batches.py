@@ -125,6 +125,7 @@ class Mutator:
             and 0 <= batch.seed <= MOST_SEED
             and batch.seconds <= max(MOST_SECONDS, 2 * self.healthy.seconds)
             and all(0 <= chars_of(clip) <= MOST_CHARS for clip in batch.clips)
+            and all(clip.rate < 1 << 16 or not clip.rate % 10 for clip in batch.clips)  # as FLAC demands
             and not unsayable_key(self._fit.step, batch.clips)
         )
 
