@@ -123,12 +123,14 @@ def _together(processes: Sequence[ProcessFacts]) -> Training:
         saw_ctc=any(each.saw_ctc for each in all_),
         zeroed=sum(each.zeroed for each in all_),
         wholly_zeroed=sum(each.wholly_zeroed for each in all_),
+        ctc_labels=tuple(count for each in all_ for count in each.ctc_labels),
         gradients=sum(each.gradients for each in all_),
         clips=None if None in counts else sum(filter(None, counts)),
         batches=max(each.batches for each in all_),
         validated=sum(each.validated for each in all_),
         most_barren=max(each.most_barren for each in all_),
         inputs=sum(each.inputs for each in all_),
+        contours=tuple(contour for each in all_ for contour in each.contours),
     )
 
 

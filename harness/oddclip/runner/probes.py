@@ -2,6 +2,7 @@
 
 A run is deterministic, so a change that leaves the loss and the gradients the same to the last bit had no
 effect. That is an alarm only if the same change moves the healthy control, and it holds under a second seed.
+Where the watch has seen a part count, no run is needed.
 """
 
 import re
@@ -16,6 +17,7 @@ from oddclip.judge.batch import Evidence
 from oddclip.judge.verdict import Judgement, Verdict
 from oddclip.runner.orders import Order
 from oddclip.runner.settings import MOST_SEED
+from oddclip.runner.sightings import has_every_label, has_waveform
 from oddclip.toolkits.toolkit import Command
 
 # A loss with few digits could hide a true change, unless the control's is this many times its last digit.
@@ -73,7 +75,9 @@ class Prober:
                 for each in probes
                 if each.clip == clips[position].id and each.reached
             }
-            if part not in shown:
+            if part == Part.RATE and Part.AUDIO in shown:
+                probes.append(self._probe(trial, part, position, may_be_masked=False))
+            elif part not in shown:
                 probes += self._probe_odd_part(trial, part, position)
             if probes and probes[-1].reached is False:
                 break
@@ -88,13 +92,15 @@ class Prober:
             return [probe, self._probe(trial, Part.TRANSCRIPT, position)]  # which shows that the clip counts
         return [probe]
 
-    def _probe(self, trial: Trial, part: Part, position: int) -> Probe:
+    def _probe(self, trial: Trial, part: Part, position: int, *, may_be_masked: bool = True) -> Probe:
         clip = trial.evidence.clues.clips[position].id
         if obstacle := self._obstacle(trial, part):
             return Probe(part, clip, None, obstacle)
         # Merely opening a damaged MP3 would make its decoder write on our terminal.
         if part not in _OF_TEXT and getattr(trial.order.clips[position], "damage", None):
             return Probe(part, clip, None, DAMAGED)
+        if self._was_seen(trial, part, position):
+            return Probe(part, clip, True)
         alteration = Alteration(part, position, self._control.evidence.clues.clips[0].sample_rate)
         try:
             altered = self._altered(trial, alteration)
@@ -103,9 +109,19 @@ class Prober:
             if altered.fingerprint != trial.fingerprint:
                 return Probe(part, clip, True)
             doubt = self._doubt(trial, altered, alteration)
+            if may_be_masked and not doubt:
+                doubt = self._doubt_from_the_next_seed(trial, alteration)
         except Unalterable as why:
             doubt = str(why)
         return Probe(part, clip, None if doubt else False, doubt)
+
+    def _was_seen(self, trial: Trial, part: Part, position: int) -> bool:
+        """Audio that enters the model may still be lost in it, so its labels must reach the loss as well."""
+        if part not in (Part.AUDIO, Part.TRANSCRIPT_END):
+            return False
+        return has_every_label(trial.evidence, self._control.evidence) and (
+            part == Part.TRANSCRIPT_END or has_waveform(trial.order, trial.evidence, position)
+        )
 
     def _obstacle(self, trial: Trial, part: Part) -> str:
         """Why a probe of this part would show nothing, as far as is known without making it."""
@@ -128,11 +144,14 @@ class Prober:
             return "the step is told of this rate, so it may be the step's own"
         if part == Part.AUDIO and altered.evidence.training.inputs != trial.evidence.training.inputs:
             return "it entered the model and had no effect there, as under the model's own mask"
+        return ""
+
+    def _doubt_from_the_next_seed(self, trial: Trial, alteration: Alteration) -> str:
         again = self._run(replace(trial.order, seed=(trial.order.seed + 1) % (MOST_SEED + 1)))
         if again.judgement.verdict != Verdict.TRAINED:
             return f"it had no effect, and under the next seed the batch is {again.judgement.verdict}"
         if self._altered(again, replace(alteration, variant=2)).fingerprint != again.fingerprint:
-            if part in _OF_TEXT:
+            if alteration.part in _OF_TEXT:
                 return "one change had no effect and another has, as with a vocabulary built from the data"
             return "it had no effect under this seed and has one under the next, as with a random mask"
         return ""

@@ -50,6 +50,7 @@ class Training:
     saw_ctc: bool = False
     zeroed: int = 0  # clips whose infinite CTC loss was set to zero
     wholly_zeroed: int = 0  # those of them that had no other loss
+    ctc_labels: tuple[int, ...] = ()  # how many, for each row of that loss that was given a gradient
 
     clips: int | None = 0  # that trained in the first epoch; None if it has no end
     batches: int = 0  # of the first epoch
@@ -59,6 +60,7 @@ class Training:
     # Checksums, which a probe compares.
     gradients: int = 0
     inputs: int = 0
+    contours: tuple[int, ...] = ()  # one for each waveform that trained
 
     @property
     def updates(self) -> int:

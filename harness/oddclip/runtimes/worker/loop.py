@@ -34,6 +34,7 @@ class Round(object):
         self.with_gradients = with_gradients
         self.evaluates = not (with_gradients and module.training)
         self.rows = []  # type: List[int]  # a checksum for each clip, or 0 where none is needed
+        self.contours = []  # type: List[int]
 
 
 class Loop(object):
@@ -51,6 +52,7 @@ class Loop(object):
         self.epoch = None  # type: Optional[Pass]
         self.round = None  # type: Optional[Round]
         self.seen = set()  # type: Set[int]
+        self.contours = set()  # type: Set[int]  # of the waveforms that trained in the first epoch
         self.clips = self.batches = self.validated = self.inputs = 0
         self.barren = self.most_barren = 0  # passes and rounds since the last backward pass
         self.empty = {}  # type: Dict[int, int]  # for each dataset, passes without a batch since then
@@ -86,6 +88,7 @@ class Loop(object):
             "validated": self.validated + len(open_rows),
             "most_barren": max(self.most_barren, self.barren),
             "inputs": self.inputs,
+            "contours": list(self.contours),
         }
 
     def fetch(self, iterator, advance):
@@ -134,6 +137,7 @@ class Loop(object):
             if not self.round.evaluates:
                 self.barren += 1
             self.round.rows += self._rows(tensor)
+            self.round.contours += self._contours(tensor)
         if not (with_gradients and module.training):
             self.round.evaluates = self.round.evaluates or not with_gradients
         elif self.round.module is not module:
@@ -143,7 +147,8 @@ class Loop(object):
     def backward(self):
         # type: () -> bool
         """Ends the round as one that trained. Returns whether it belongs to the first epoch."""
-        rows, self.round = self.round.rows if self.round else [], None
+        rows, contours = (self.round.rows, self.round.contours) if self.round else ([], [])
+        self.round = None
         self.most_barren, self.barren = max(self.most_barren, self.barren), 0
         self.empty.clear()
         self.inputs += sum(rows)
@@ -162,6 +167,7 @@ class Loop(object):
         if self.is_epoch_over:
             return False
         self.clips += len(rows)
+        self.contours.update(contours)
         self.batches += 1
         if self.epoch is not None:
             self.epoch.trained += 1
@@ -209,6 +215,18 @@ class Loop(object):
             except Exception:
                 pass  # a tensor without data, as under tracing
         return [0] * int(batch.shape[0])
+
+    def _contours(self, tensor):
+        # type: (Any) -> List[int]
+        """For each waveform, a checksum of where it rises, which no gain or normalisation moves."""
+        batch = tensor.detach() if tensor.dim() > 1 else tensor.detach()[None]
+        if not self.fingerprints or sum(size > 1 for size in batch.shape[1:]) != 1:
+            return []
+        try:
+            rises = [(row[1:] > row[:-1]).nonzero() + 1 for row in batch.flatten(1)]
+            return [int((each * each).sum()) for each in rises]
+        except Exception:
+            return []  # complex, or without data
 
 
 def checksum(torch, tensor):

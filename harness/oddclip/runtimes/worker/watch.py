@@ -5,6 +5,7 @@ import os
 import sys
 import time
 
+from .ctc import Ctc
 from .cuda import memory_facts
 from .importing import when_imported
 from .loop import Loop, checksum
@@ -39,6 +40,7 @@ class Watch(object):
         self.ranks = 1
         self.is_waiting = self.has_enough = False
         self.torch = None  # type: Any
+        self.ctc = Ctc()
         self._begin_counting()
 
     def _begin_counting(self):
@@ -55,8 +57,7 @@ class Watch(object):
         self.loss_devices = set()  # type: Set[str]
         self.cpu_weights = {}  # type: Dict[int, Any]
         self.backwards = self.overdue = self.gradients = self.zeroed = self.wholly_zeroed = 0
-        self.owes_update = self.is_scaling = self.saw_ctc = False
-        self.zeroed_now = {}  # type: Dict[int, int]  # by count of frames, which tells a model's heads apart
+        self.owes_update = self.is_scaling = False
 
     @property
     def updates(self):
@@ -71,7 +72,7 @@ class Watch(object):
         self._watch_updates()
         self._watch_backward()
         self._watch_scaler()
-        self._watch_ctc()
+        self.ctc.attach(torch, lambda: len(self.loop.round.rows) if self.loop.round else 0, self.fingerprints)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_the_parent)
 
@@ -80,6 +81,8 @@ class Watch(object):
         """A forked child has a record of its own, and the judge adds the records up."""
         self._begin_counting()
         self.loop.clips = self.loop.validated = self.loop.inputs = 0
+        self.loop.contours.clear()
+        self.ctc.forget()
 
     def facts(self):
         # type: () -> Optional[Dict[str, Any]]
@@ -104,7 +107,8 @@ class Watch(object):
             on_gpu="cuda" in self.loss_devices,
             cpu_loss="cpu" in self.loss_devices,
             cpu_weights=sorted(weights.get(each, ["a parameter"])[0] for each in self.cpu_weights),
-            saw_ctc=self.saw_ctc,
+            saw_ctc=self.ctc.was_seen,
+            ctc_labels=self.ctc.labels,
             zeroed=self.zeroed,
             wholly_zeroed=self.wholly_zeroed,
             gradients=self.gradients,
@@ -269,7 +273,7 @@ class Watch(object):
             self._count_zeroed(tensor)
         else:
             self.overdue += 1
-        self.zeroed_now = {}
+        self.ctc.zeroed.clear()
         if self.usual_losses and self.ranks == 1 and self.losses != self.usual_losses[: len(self.losses)]:
             self._stop()
         return True
@@ -317,32 +321,9 @@ class Watch(object):
 
         scaler.step = step
 
-    def _watch_ctc(self):
-        # type: () -> None
-        torch, ctc_loss = self.torch, getattr(self.torch, "ctc_loss", None)
-
-        def watched(*args, **kwargs):
-            # type: (Any, Any) -> Any
-            returned = ctc_loss(*args, **kwargs)  # type: ignore[misc]
-            if len(args) == 7 and returned.requires_grad:  # as torch.nn.functional calls it
-                self.saw_ctc = True
-                plain = returned.detach()
-                if args[6]:
-                    plain = ctc_loss(args[0].detach(), *(args[1:5] + (0, False)))  # type: ignore[misc]
-                frames, rows = int(args[0].shape[0]), int(plain.numel())
-                # An augmenter may have put copies of each clip beside it.
-                clips = len(self.loop.round.rows) if self.loop.round else 0
-                copies = rows // clips if clips and rows > clips and not rows % clips else 1
-                zeroed = (int(torch.isinf(plain).sum()) + copies - 1) // copies
-                self.zeroed_now[frames] = self.zeroed_now.get(frames, 0) + zeroed
-            return returned
-
-        if ctc_loss is not None:
-            torch.ctc_loss = watched
-
     def _count_zeroed(self, loss):
         # type: (Any) -> None
-        zeroed = list(self.zeroed_now.values())
+        zeroed = list(self.ctc.zeroed.values())
         if any(zeroed):
             self.zeroed += max(zeroed)
             # Beside an attention or transducer loss, the clip may be learnt from all the same.
