@@ -66,6 +66,9 @@ class InProcessPool:
     def run_each(self, jobs, deadline=None):
         return ((index, self.run(job)) for index, job in enumerate(jobs))
 
+    def fit(self, job):
+        return SimpleNamespace(step=job.step)  # it looks for no other control
+
 
 def check(run, manifest, workers=1, **flags):
     session = Session()
