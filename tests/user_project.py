@@ -52,7 +52,9 @@ class Project:
             return runner.run(step, parse_clips(clips or ["100", "2s"]))
 
     def start(self, *arguments, module="oddclip", env=None, **popen):
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+        # Under tox's variable, all projects would share one pytest cache.
+        ours = ("PYTEST_", "TOX_ENV_DIR")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         return subprocess.Popen(
             [sys.executable, "-m", module, *map(str, arguments)],
             cwd=self.folder,
