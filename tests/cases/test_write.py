@@ -29,6 +29,7 @@ def test_a_saved_case_and_its_twin_read_back(tmp_path):
     )
     twin = replace(case, id="kit-1-twin", why="A frame.", expect="trained", match=None, twin_of="kit-1")
     twin = replace(twin, clips=(SyntheticClip(400),), releases=(), options={**case.options, "fast": False})
+    twin = replace(twin, probes=False)
     save_case(path, case, twin, ["Drafted from a log."])
     assert load_cases([path]) == [case, twin]
     assert path.read_text().startswith("# Drafted from a log.\n")

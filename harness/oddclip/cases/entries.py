@@ -79,7 +79,7 @@ def read_case(table: Table, report: Report | None) -> Case:
 
 def read_twin(table: Table, case: Case) -> Case:
     """The case, with what the table names changed. Its options are laid over the case's."""
-    table.allow(*_SHARED_KEYS)
+    table.allow("probes", *_SHARED_KEYS)
     expect = table.choice("expect", EXPECTATIONS) or "trained"
     changed = replace(
         case,
@@ -97,6 +97,7 @@ def read_twin(table: Table, case: Case) -> Case:
         expect=expect,
         match=_match(table, expect),
         twin_of=case.id,
+        probes=table.optional("probes", bool),
     )
 
 

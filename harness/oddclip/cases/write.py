@@ -71,12 +71,14 @@ def _values(case: Case, folder: Path) -> dict[str, Any]:
         "about": list(case.about),
         "expect": case.expect,
         "match": case.match,
+        "probes": case.probes,
         "since": case.since if case.since > 1 else None,
     }
 
 
 def _differences(twin: Mapping[str, Any], case: Mapping[str, Any]) -> dict[str, Any]:
-    changed = {key: twin[key] for key in ("why", "releases", "clips", "seed") if twin[key] != case[key]}
+    keys = ("why", "releases", "clips", "seed", "probes")
+    changed = {key: twin[key] for key in keys if twin[key] != case[key]}
     options = dict(
         item for item in (twin["options"] or {}).items() if item not in (case["options"] or {}).items()
     )
