@@ -95,8 +95,10 @@ def test_lhotse_reads_segments_and_supervisions(write, tmp_path):
         from lhotse import load_manifest_lazy, validate
         found = []
         for cut in load_manifest_lazy(path):
-            validate(cut, read_data=cut.has_recording)
-            samples = cut.load_audio().size if cut.has_recording else None
+            samples = None
+            if cut.has_recording:
+                validate(cut, read_data=True)
+                samples = cut.load_audio().size
             found.append([samples, [each.text for each in cut.supervisions]])
     """
     specs = [f"{SEGMENT},{more}" for more in ("supervisions=3", "supervisions=0", "omit=text", "omit=audio")]
@@ -114,6 +116,7 @@ def test_kaldi_extracts_the_segments(write, tmp_path):
         import os, subprocess
         os.chdir(path)
         subprocess.check_call("extract-segments scp:wav.scp segments ark:cut".split())
-        found = subprocess.check_output("wav-to-duration ark:cut ark,t:-".split(), text=True).split()[1::2]
+        measure = "wav-to-duration --read-entire-file ark:cut ark,t:-"
+        found = subprocess.check_output(measure.split(), text=True).split()[1::2]
     """
     assert run_in("kaldi", write("kaldi", SEGMENT, "2s"), code, tmp_path) == ["1", "2"]

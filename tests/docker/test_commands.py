@@ -7,11 +7,12 @@ import pytest
 pytestmark = pytest.mark.docker
 SCRIPT = """
 import json, os, sys, wave
-assert not os.path.exists("checkpoints"), "a checkpoint of another case is here"
-os.mkdir("checkpoints")
-open("conf/log.txt", "a").write("one more run")
-hop = int(open("conf/hop.txt").read())
 rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+if rank == 0:
+    assert not os.path.exists("checkpoints"), "a checkpoint of another case is here"
+    os.mkdir("checkpoints")
+    open("conf/log.txt", "a").write("one more run")
+hop = int(open("conf/hop.txt").read())
 rows = [json.loads(line) for line in open(sys.argv[1])][rank::ranks]
 loss = 1.0000001 / len(rows)
 for row in rows:
@@ -56,7 +57,8 @@ def test_a_crash_is_found_in_the_projects_own_file(project, image, command):
 def test_probes_and_ranks_work(project, image):
     command = ("python train.py {nemo}", "--loss", r"loss=(\S+)", "--image", image)
     assert attempt(project, *command, "1s,rate=8000")["verdict"] == "misread"
-    assert "rank 1 failed first" in attempt(project, *command, "1s", "--ranks", "2")["notes"]
+    starved = attempt(project, *command, "1s", "--ranks", "2")
+    assert (starved["verdict"], "rank 1 failed first" in starved["notes"]) == ("crashed", True)
 
 
 def test_without_an_image_it_gets_a_python_like_oddclips(project, engine):
