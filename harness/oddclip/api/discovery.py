@@ -56,8 +56,9 @@ class Discovery(BaseSession):
         check_writable(path)
         if folder:
             check_writable(folder / "case.toml")
-        memory = Memory() if fresh and not corpus else read_corpus(path)
-        memory = Memory() if fresh else memory
+        if fresh and corpus:
+            read_corpus(path)  # a file that is no corpus is not overwritten
+        memory = Memory() if fresh else read_corpus(path)
         self.known.of(found)  # a wrong file is better found before the wait
 
         started, runs = time.monotonic(), self.pool.runs

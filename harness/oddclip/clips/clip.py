@@ -1,7 +1,7 @@
 """A clip before and after it is written for a step, and the limits on what one may ask for."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,19 @@ class SyntheticClip:
     @property
     def file_samples(self) -> int:
         return self.start + self.samples if self.within is None else self.within
+
+    @property
+    def is_segment(self) -> bool:
+        return bool(self.offset) or self.within is not None
+
+    @property
+    def size(self) -> int:
+        """In samples over all channels: its own or its file's, whichever are more."""
+        return max(self.samples, self.file_samples) * self.channels
+
+    def at_rate(self, rate: int) -> "SyntheticClip":
+        """With the same duration, rounded down to a sample."""
+        return replace(self, rate=rate, samples=self.samples * rate // self.rate)
 
     @property
     def row_keys(self) -> list[str]:
@@ -116,7 +129,7 @@ def check_clip(clip: ClipSpec) -> None:
 def check_batch(clips: Sequence[ClipSpec]) -> None:
     if len(clips) > MOST_CLIPS:
         raise UsageError(f"the batch is over the limit of {MOST_CLIPS:,} clips; use fewer")
-    if sum(_size(clip) for clip in clips if isinstance(clip, SyntheticClip)) > MOST_BATCH_SAMPLES:
+    if sum(clip.size for clip in clips if isinstance(clip, SyntheticClip)) > MOST_BATCH_SAMPLES:
         raise UsageError(
             f"the batch is over the limit of {MOST_BATCH_SAMPLES:,} samples; use fewer or shorter clips"
         )
@@ -140,7 +153,7 @@ def _check_synthetic(clip: SyntheticClip) -> None:
     most = _MOST_CHANNELS[clip.format]
     if not 1 <= clip.channels <= most:
         raise UsageError(f"channels={clip.channels} is out of range; {clip.format} takes 1 to {most}")
-    if clip.samples < 0 or _size(clip) > MOST_CLIP_SAMPLES:
+    if clip.samples < 0 or clip.size > MOST_CLIP_SAMPLES:
         raise UsageError(
             f"the length is outside the limit of {MOST_CLIP_SAMPLES:,} samples over all channels; shorten it"
         )
@@ -164,10 +177,6 @@ def _check_rate(rate: int, format: str) -> None:
 def _check_choice(key: str, value: str | None, choices: Collection[str]) -> None:
     if value is not None and value not in choices:
         raise UsageError(f"there is no {key} {value!r:.60}; {suggest(value[:60], choices)}")
-
-
-def _size(clip: SyntheticClip) -> int:
-    return max(clip.samples, clip.file_samples) * clip.channels
 
 
 def _chars(clip: ClipSpec) -> int:

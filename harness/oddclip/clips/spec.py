@@ -130,7 +130,7 @@ def _describe_synthetic(clip: SyntheticClip) -> list[str]:
         parts.append(f"{clip.gain:+g} dB")
     if clip.damage:
         parts.append(_DAMAGE_PHRASES[clip.damage])
-    if clip.offset or clip.within is not None:
+    if clip.is_segment:
         parts.append(f"from {clip.offset:g} s in a file of {describe_time(clip.file_samples, clip.rate)}")
     if clip.supervisions != 1:
         parts.append(f"{clip.supervisions} supervisions")

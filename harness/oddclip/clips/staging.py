@@ -87,7 +87,7 @@ def _stage(clip: ClipSpec, position: int, folder: Path, seed: int, alphabet: str
     staged = StagedClip(name, path.name, text, speaker, extent.samples, extent.rate, extent.channels, extra)
     if not isinstance(clip, SyntheticClip) or not clip.row_keys:
         return staged
-    whole = clip.file_samples if clip.offset or clip.within is not None else None
+    whole = clip.file_samples if clip.is_segment else None
     return replace(
         staged, start=clip.start, file_samples=whole, supervisions=clip.supervisions, omit=clip.omit
     )

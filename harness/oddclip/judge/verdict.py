@@ -112,3 +112,7 @@ class Judgement:
     @property
     def verdict(self) -> Verdict:
         return self.code.verdict
+
+    @property
+    def is_of_an_import(self) -> bool:
+        return any(error.type in ("ImportError", "ModuleNotFoundError") for error in self.chain)

@@ -161,20 +161,24 @@ _CAUSES = (
 
 def is_sure_to_fail_again(judgement: Judgement) -> bool:
     """Whether the control failed for a known cause that a fresh process would meet too, after its imports."""
-    imports = any(error.type in ("ImportError", "ModuleNotFoundError") for error in judgement.chain)
-    return bool(judgement.chain) and not imports and likely_cause(judgement, None, "") is not None
+    has_error = bool(judgement.chain) and not judgement.is_of_an_import
+    return has_error and likely_cause(judgement, None, "") is not None
 
 
 def needs_other_words(judgement: Judgement) -> bool:
     """Whether the control failed for a known cause that lies in the command, and not in the clips."""
-    said = "\n".join(f"{error.type}: {error.message[-3000:]}" for error in judgement.chain)
+    said = _words_of(judgement)
     first = next((pattern for pattern, _ in _CAUSES if re.search(pattern, said)), None)
     return first not in (None, _UNKNOWN_LETTER, _OTHER_RATE)
 
 
+def _words_of(judgement: Judgement) -> str:
+    return "\n".join(f"{error.type}: {error.message[-3000:]}" for error in judgement.chain)
+
+
 def likely_cause(judgement: Judgement, training: Training | None, log: str) -> str | None:
     """Why a command's control probably failed, and what to do."""
-    said = "\n".join(f"{error.type}: {error.message[-3000:]}" for error in judgement.chain)
+    said = _words_of(judgement)
     if judgement.code == Reason.TIME_LIMIT:
         if re.search(_CAUSES[1][0], log):
             return _CAUSES[1][1]

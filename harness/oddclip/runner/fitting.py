@@ -84,8 +84,7 @@ class Fit:
 
 def may_suit_other_clips(failure: Judgement) -> bool:
     """Whether a control that failed so is worth trying with other clips."""
-    imports = any(error.type in ("ImportError", "ModuleNotFoundError") for error in failure.chain)
-    return not imports and failure.verdict not in (Verdict.ERROR, Verdict.HUNG, Verdict.OOM)
+    return not failure.is_of_an_import and failure.verdict not in (Verdict.ERROR, Verdict.HUNG, Verdict.OOM)
 
 
 def find_control(

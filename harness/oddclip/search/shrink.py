@@ -205,7 +205,7 @@ def _plainer(clip: ClipSpec) -> Iterator[ClipSpec]:
         yield replace(clip, format=SyntheticClip.format)
         yield replace(clip, encoding=None)
         yield from (replace(clip, channels=channels) for channels in (1, 2) if channels < clip.channels)
-        yield replace(clip, rate=SyntheticClip.rate, samples=clip.samples * SyntheticClip.rate // clip.rate)
+        yield clip.at_rate(SyntheticClip.rate)
         yield replace(clip, rate=SyntheticClip.rate)
     else:
         yield replace(clip, id=None)

@@ -58,7 +58,7 @@ def find_twin(search: Search, hit: Hit) -> tuple[Job, Twin | None]:
     """
     job, rate = hit.job, healthy_clip(hit.job.step).rate
     changes = dict(_ORDINARY)
-    changes[f"a rate of {rate / 1000:g} kHz"] = partial(_at_rate, rate)
+    changes[f"a rate of {rate / 1000:g} kHz"] = lambda clip: clip.at_rate(rate)
     for words, change in changes.items():
         if (changed := _with_clips(job, change)) != job and _trains(search.run(changed)):
             return job, Twin(changed, words)
@@ -131,11 +131,7 @@ def _with_clips(job: Job, change: Callable[[SyntheticClip], SyntheticClip]) -> J
 def with_healthy_lengths(job: Job) -> Job:
     """Where length plays no part in a failure, a tiny clip would only be a second oddity."""
     healthy = healthy_clip(job.step)
-    return _with_clips(job, lambda clip: _with_length_within(max, _at_rate(clip.rate, healthy).samples, clip))
-
-
-def _at_rate(rate: int, clip: SyntheticClip) -> SyntheticClip:
-    return replace(clip, rate=rate, samples=clip.samples * rate // clip.rate)
+    return _with_clips(job, lambda clip: _with_length_within(max, healthy.at_rate(clip.rate).samples, clip))
 
 
 def _with_chars_up_to(most: int, clip: SyntheticClip) -> SyntheticClip:

@@ -194,7 +194,7 @@ def _job(step: Step, case: Case) -> Job:
 def _stated(step: Step, clues: Clues) -> Iterator[tuple[ClipSpec, ...]]:
     healthy = healthy_clip(step)
     odd = [SyntheticClip(samples) for samples in (*clues.lengths, *clues.numbers)]
-    odd += [SyntheticClip(healthy.samples * rate // healthy.rate, rate=rate) for rate in clues.rates]
+    odd += [healthy.at_rate(rate) for rate in clues.rates]
     if "text" not in step.ignores:
         odd += [replace(healthy, chars=number) for number in clues.numbers if number <= LONGEST_TRANSCRIPT]
     for clip in odd:

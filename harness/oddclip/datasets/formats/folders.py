@@ -153,13 +153,8 @@ def write_audiofolder(
         rows = []
         for each, path in zip(utterances, place_audio(utterances, folder / split), strict=True):
             clip = each.clip
-            row: dict[str, str | None] = {
-                "file_name": path.name,
-                "text": None,
-                "id": clip.id,
-                "speaker": clip.speaker,
-            }
-            row["text"] = None if clip.omit == "text" else clip.text  # a column cannot be left out
+            text = None if clip.omit == "text" else clip.text  # a column cannot be left out
+            row = {"file_name": path.name, "text": text, "id": clip.id, "speaker": clip.speaker}
             rows.append({**row, **next(extra), **row})
         if rows:  # an empty file would keep `datasets` from opening the other split too
             json_rows.write_json_lines(folder / split / "metadata", rows)

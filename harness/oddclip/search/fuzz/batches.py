@@ -43,7 +43,7 @@ class Input:
 
     @property
     def seconds(self) -> float:
-        return sum(max(clip.samples, clip.file_samples) * clip.channels / clip.rate for clip in self.clips)
+        return sum(clip.size / clip.rate for clip in self.clips)
 
     def changed(self, places: Sequence[int], change: Callable[[SyntheticClip], SyntheticClip]) -> "Input":
         clips = (change(clip) if place in places else clip for place, clip in enumerate(self.clips))
@@ -63,7 +63,7 @@ class Input:
                 places, lambda clip: replace(_with_fixed_text(clip), samples=clip.samples + by)
             )
         if knob == "rate":
-            return self.changed(places, lambda clip: _with_rate(clip, clip.rate + by))
+            return self.changed(places, lambda clip: clip.at_rate(max(1, clip.rate + by)))
         return self.changed(places, lambda clip: replace(clip, **{knob: getattr(clip, knob) + by}))
 
 
@@ -83,10 +83,6 @@ def chars_of(clip: SyntheticClip) -> int:
 
 def _with_fixed_text(clip: SyntheticClip) -> SyntheticClip:
     return clip if clip.text is not None else replace(clip, chars=chars_of(clip))
-
-
-def _with_rate(clip: SyntheticClip, rate: int) -> SyntheticClip:
-    return replace(clip, rate=max(1, rate), samples=clip.samples * rate // clip.rate)
 
 
 class Mutator:
@@ -178,7 +174,7 @@ class Mutator:
 
     def _rate(self, batch: Input) -> Input:
         rate = self._rng.choice(_RATES)
-        return batch.changed(self._places, lambda clip: _with_rate(clip, rate))
+        return batch.changed(self._places, lambda clip: clip.at_rate(rate))
 
     def _channels(self, batch: Input) -> Input:
         return self._set(batch, channels=self._rng.choice((1, 2, 2, 2, 3, 4, 6, 8)))

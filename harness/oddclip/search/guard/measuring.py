@@ -168,8 +168,7 @@ def _rates(gauge: Gauge, usual: SyntheticClip) -> list[int] | None:
     """A step that does not resample holds the count of samples against its limits, and not the time."""
 
     def trains_at(rate: int) -> bool:
-        lengths = usual.samples * rate // usual.rate, usual.samples
-        return any(gauge.trains(replace(usual, rate=rate, samples=each)) for each in lengths)
+        return gauge.trains(usual.at_rate(rate)) or gauge.trains(replace(usual, rate=rate))
 
     return _unless_all(sorted({*RATES, usual.rate}), trains_at)
 

@@ -77,7 +77,7 @@ class _Draws:
         for channels in CHANNELS:
             yield replace(self._clip(self._allowed()), channels=channels)
         for rate in RATES:
-            yield replace(self._clip(self._allowed() * rate // limits.rate), rate=rate)
+            yield self._clip(self._allowed()).at_rate(rate)
             if limits.rates is None or rate in limits.rates:
                 edge = rng.choice(self._edges() or [1]) * (rate if limits.resampling else 1)
                 edge //= limits.rate if limits.resampling else 1
