@@ -13,9 +13,9 @@ pytestmark = pytest.mark.usefixtures("training_script")
 
 LOG = """
     Traceback (most recent call last):
-      File "/work/train.py", line 33, in <module>
+      File "/srv/asr/train.py", line 33, in <module>
         error_rate(row["text"])
-      File "/work/scoring.py", line 3, in error_rate
+      File "/srv/asr/scoring.py", line 3, in error_rate
         return 1 / len(reference)  # crashes on an empty one
     ZeroDivisionError: division by zero
 """
