@@ -195,10 +195,13 @@ def test_a_log_may_tell_of_lost_letters(project, line, verdict):
         assert session.run("train.py:step", "2s,text=今天", "2s").verdict == verdict
 
 
-@pytest.mark.parametrize(("line", "verdict"), [("", "dropped"), ("probes = false", "trained")])
-def test_a_twin_is_probed_unless_it_says_otherwise(project, line, verdict):
+@pytest.mark.parametrize(
+    ("line", "flags", "verdict"),
+    [("", [], "dropped"), ("probes = false", [], "trained"), ("probes = true", ["--no-probes"], "trained")],
+)
+def test_a_twin_is_probed_unless_it_or_the_run_says_otherwise(project, line, flags, verdict):
     project.step(STEP.replace('batch.options["do"]', '"cut"'))
     case = '[[case]]\nid = "own"\nwhy = "Short."\nclips = ["1s"]\n[case.twin]\nclips = ["6s"]'
     project.write("own.toml", f"format = 1\n{case}\n{line}\n")
-    done = project.call("run", "train.py:step::own-twin", "--cases", "own.toml")
+    done = project.call("run", "train.py:step::own-twin", "--cases", "own.toml", *flags)
     assert f"1 result: 1 {verdict}" in done.stdout, done.stdout + done.stderr

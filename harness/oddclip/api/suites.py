@@ -322,8 +322,8 @@ class Suite:
     def _job(self, test: CaseTest) -> Job:
         case = test.case
         job = Job(test.step, case.clips, case.options, test.release, self._seed(case.seed, test.repeat))
-        ranks = test.ranks(self.settings)
-        return replace(job, phase=test.phase, ranks=ranks, variant=case.variant, probes=case.probes)
+        ranks, probes = test.ranks(self.settings), None if case.probes else False
+        return replace(job, phase=test.phase, ranks=ranks, variant=case.variant, probes=probes)
 
     def _options(self, step: Step) -> dict[str, Scalar]:
         return {name: value for name, value in self.settings.options.items() if takes(step, name)}

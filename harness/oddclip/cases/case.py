@@ -54,7 +54,7 @@ class Case:
     since: int = 1  # the edition that added it
     phase: str | None = None  # None: whichever the run asks for
     ranks: int | None = None
-    probes: bool | None = None  # None: as the run says
+    probes: bool = True  # where the run has them
     variant: str | None = None  # one of VARIANTS: `clips` are not yet those that run
 
 

@@ -97,7 +97,7 @@ def read_twin(table: Table, case: Case) -> Case:
         expect=expect,
         match=_match(table, expect),
         twin_of=case.id,
-        probes=table.optional("probes", bool),
+        probes=table.get("probes", bool, True),
     )
 
 

@@ -71,7 +71,7 @@ def _values(case: Case, folder: Path) -> dict[str, Any]:
         "about": list(case.about),
         "expect": case.expect,
         "match": case.match,
-        "probes": case.probes,
+        "probes": None if case.probes else False,
         "since": case.since if case.since > 1 else None,
     }
 
