@@ -43,17 +43,17 @@ def test_the_file_holds_the_last_word_on_each_case(tmp_path_factory, runs, start
 
 
 def test_a_cause_is_lent_only_where_the_signature_has_a_place():
-    written = [Failure("a/b", each, "crashed", ("x",), cause="Why.") for each in SIGNATURES[2:]]
+    written = [Failure("a/b", each, "crashed", ("x",), cause="Why.", finding="f") for each in SIGNATURES[2:]]
     seen = [Observation("a/c", str(each), Scope(), "crashed", each) for each in SIGNATURES[2:]]
-    assert [entry.cause for entry in merged(written, seen)[2:]] == ["Why.", ""]
+    assert [(each.cause, each.finding) for each in merged(written, seen)[2:]] == [("Why.", "f"), ("", None)]
 
 
 def test_a_fixed_defect_keeps_its_written_cause(tmp_path):
     path = tmp_path / "known.toml"
     record(path, [Observation("a/b", "x", Scope(), "crashed", "E | a.py:f | m")])
-    path.write_text(path.read_text().replace('cause = ""', 'cause = "Why."'))
+    path.write_text(path.read_text().replace('cause = ""', 'cause = "Why."\nfinding = "f"'))
     record(path, [Observation("a/b", "x", Scope(), "trained", None)])
-    assert [(entry.cause, entry.cases) for entry in read_failures(path)] == [("Why.", ())]
+    assert [(each.cause, each.finding, each.cases) for each in read_failures(path)] == [("Why.", "f", ())]
 
 
 def test_an_entry_for_an_error_is_refused(tmp_path):

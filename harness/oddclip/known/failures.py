@@ -55,6 +55,9 @@ class Failure:
     upstream: str | None = None
     intermittent: bool = False
     probe: bool = False  # only a probe finds it
+    # `finding = "short-name"`, on every entry that the same guard or line in the toolkit would fix. Leave it
+    # out where the fault is the step's own, or is not traced. findings.toml describes it; see findings.py.
+    finding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -155,9 +158,8 @@ def read_failures(path: Path) -> list[Failure]:
 
 
 def _failure(entry: Table) -> Failure:
-    entry.allow(
-        "step", "signature", "verdict", "cause", "upstream", "cases", "intermittent", "probe", *_SCOPE_KEYS
-    )
+    told = ("step", "signature", "verdict", "cause", "finding", "upstream")
+    entry.allow(*told, "cases", "intermittent", "probe", *_SCOPE_KEYS)
     if entry.values.get("verdict") == Verdict.ERROR:
         entry.fail("verdict", "an error shows nothing and is never excused; fix the step, and drop the entry")
     return Failure(
@@ -170,6 +172,7 @@ def _failure(entry: Table) -> Failure:
         upstream=entry.optional("upstream", str),
         intermittent=entry.get("intermittent", bool, False),
         probe=entry.get("probe", bool, False),
+        finding=entry.optional("finding", str),
     )
 
 

@@ -238,5 +238,7 @@ def _new_entry(seen: Observation, signature: str, entries: Sequence[Failure]) ->
     new = Failure(
         seen.step, signature, seen.verdict, (), seen.scope, upstream=seen.upstream, probe=seen.probe
     )
-    relative = next(relatives, None)
-    return replace(new, cause=relative.cause, upstream=new.upstream or relative.upstream) if relative else new
+    if (relative := next(relatives, None)) is None:
+        return new
+    upstream = new.upstream or relative.upstream
+    return replace(new, cause=relative.cause, finding=relative.finding, upstream=upstream)

@@ -83,7 +83,8 @@ def _failure(entry: Failure) -> Values:
     # An entry without cases stays only for the sake of a cause that someone wrote.
     if not entry.cases and not entry.cause:
         return {}
-    told = {key: getattr(entry, key) for key in ("step", "verdict", "signature", "cause", "upstream")}
+    keys = ("step", "verdict", "signature", "cause", "finding", "upstream")
+    told = {key: getattr(entry, key) for key in keys}
     return told | _scope(entry.scope) | {"probe": entry.probe or None, "cases": list(entry.cases)}
 
 
