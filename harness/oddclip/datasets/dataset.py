@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
@@ -70,6 +70,35 @@ class Hints:
     allow_commands: bool = False
 
 
+class Skipped(NamedTuple):
+    """Something in a dataset that no entry stands for."""
+
+    what: str  # a file, or a kind of file with its count
+    why: str  # ends the sentence that `what` starts, with the remedy if there is one
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a dataset's entries came from, and what was passed over."""
+
+    files: tuple[Path, ...]  # manifests and shards, and not each audio file
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # role -> column, file or suffix
+    skipped: tuple[Skipped, ...] = ()
+
+    @classmethod
+    def of_all(cls, parts: Iterable["Reading"], *skipped: Skipped) -> "Reading":
+        """Where the parts differ in a role, each of their columns is named."""
+        parts = list(parts)
+        names: dict[str, dict[str, None]] = {}
+        for role, name in chain.from_iterable(part.columns.items() for part in parts):
+            names.setdefault(role, {})[name] = None
+        return cls(
+            tuple(dict.fromkeys(file for part in parts for file in part.files)),
+            {role: ", ".join(each) for role, each in names.items()},
+            tuple(dict.fromkeys(chain(*(part.skipped for part in parts), skipped))),
+        )
+
+
 class Dataset(Protocol):
     """A dataset in any format: read as a stream of entries, and copied without some of them."""
 
@@ -86,6 +115,9 @@ class Dataset(Protocol):
 
     def entries(self) -> Iterator[Entry]:
         """The same entries in the same order, every time."""
+
+    def reading(self) -> Reading:
+        """Ask once the entries have been read: what a shard holds shows only then."""
 
     def outputs(self, target: Path) -> tuple[Path, ...]:
         """What write() would make. A folder is made where the input is one."""

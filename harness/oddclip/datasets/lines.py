@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
-from oddclip.datasets.dataset import Entry, Hints
+from oddclip.datasets.dataset import Entry, Hints, Reading
 from oddclip.errors import UsageError
 from oddclip.files.text import guess_encoding
 from oddclip.files.writing import replacing
@@ -162,6 +162,13 @@ class Manifest(ABC):
 
     @abstractmethod
     def entries(self) -> Iterator[Entry]: ...
+
+    def reading(self) -> Reading:
+        return Reading(self.inputs, self.columns())
+
+    def columns(self) -> Mapping[str, str]:
+        """The column that is taken for each role, in a format that leaves a choice."""
+        return {}
 
     def outputs(self, target: Path) -> tuple[Path, ...]:
         return (target,)

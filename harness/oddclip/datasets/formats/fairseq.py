@@ -50,6 +50,9 @@ class Fairseq(Manifest):
             path, packed = slice_of(name.strip(), locate)
             yield Entry(number, path, None, text, duration=samples, in_samples=True, packed=packed)
 
+    def columns(self) -> dict[str, str]:
+        return {"text": self.labels[0].name} if self.labels and self.labels[0].suffix in _TEXTS else {}
+
     def outputs(self, target: Path) -> tuple[Path, ...]:
         return (target, *(target.with_suffix(file.suffix) for file in self.labels))
 

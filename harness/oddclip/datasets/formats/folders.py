@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oddclip.datasets.dataset import Dataset, Entry, Hints, is_audio
+from oddclip.datasets.dataset import Dataset, Entry, Hints, Reading, is_audio
 from oddclip.datasets.folders import link_rest, list_top, new_folder, walk
 from oddclip.datasets.formats import json_rows, ljspeech, parquet, table
 from oddclip.datasets.lines import copy_without, read_lines
@@ -37,6 +37,9 @@ class AudioFolder:
                 if entry.broken and len(self.parts) > 1:
                     entry = entry._replace(path=str(part.path))
                 yield entry
+
+    def reading(self) -> Reading:
+        return Reading.of_all(part.reading() for part in self.parts)
 
     def outputs(self, target: Path) -> tuple[Path, ...]:
         return (target,)
@@ -111,6 +114,9 @@ class PlainFolder:
                 ):
                     text = " ".join(line.strip() for _, line in read_lines(Path(parent, sidecar))).strip()
                 yield Entry(0, prefix + name, prefix[top:] + stem, text)
+
+    def reading(self) -> Reading:
+        return Reading((self.path,))
 
     def outputs(self, target: Path) -> tuple[Path, ...]:
         return (target,)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Generic, TypeVar
 
 from oddclip.datasets.columns import read_number
-from oddclip.datasets.dataset import Entry, Hints, Locator, command, is_audio, slice_of
+from oddclip.datasets.dataset import Entry, Hints, Locator, Reading, command, is_audio, slice_of
 from oddclip.datasets.folders import new_folder
 from oddclip.datasets.lines import (
     copy_without,
@@ -23,6 +23,13 @@ from oddclip.datasets.utterances import Utterance, distinct, one_line, one_word,
 _BY_UTTERANCE = re.compile(r"text([._].*)?|utt2\w+|(feats|vad)\.scp")
 _BY_RECORDING = re.compile(r"wav\.scp|reco2\w+")
 _BY_SPEAKER = re.compile(r"spk2\w+|cmvn\.scp")
+_ROLES = {
+    "audio": "wav.scp",
+    "offset": "segments",
+    "text": "text",
+    "speaker": "utt2spk",
+    "duration": "utt2dur",
+}
 _ARCHIVES = (".ark", ".npy", ".npz", ".mat", ".pt")
 
 
@@ -66,6 +73,10 @@ class Kaldi:
             yield Entry(
                 number, path, name, text, speaker, duration, offset, packed=packed, unchecked=unchecked
             )
+
+    def reading(self) -> Reading:
+        read = {role: name for role, name in _ROLES.items() if (self.folder / name).is_file()}
+        return Reading(tuple(self.folder / name for name in read.values()), read)
 
     def outputs(self, target: Path) -> tuple[Path, ...]:
         return (target,)

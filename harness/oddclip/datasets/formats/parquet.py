@@ -39,6 +39,10 @@ class Parquet(Manifest):
                         )
                     yield entry
 
+    def columns(self) -> dict[str, str]:
+        with _opened(self.path) as file:
+            return find_columns(file.schema_arrow.names, self.hints)
+
     def write(self, target: Path, keep: Sequence[int]) -> None:
         import pyarrow
         from pyarrow.parquet import ParquetWriter

@@ -44,6 +44,9 @@ class Table(Manifest):
                 entry = rows.entry(line, row)
             yield entry._replace(more_lines=more) if more else entry
 
+    def columns(self) -> dict[str, str]:
+        return find_columns(self.names, self.hints)
+
 
 def recognise(path: Path, hints: Hints) -> Table | None:
     best, score = None, (0, 0)
