@@ -17,6 +17,7 @@ from oddclip.clips.synthesis import Rng
 END_SECONDS = 0.5
 END_LETTERS = 3
 DAMAGED = "its file is damaged, and writing it again would repair it"
+_LONGEST_REWRITTEN = 600  # seconds
 _EXACT = {"PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "ULAW", "ALAW", "FLOAT", "DOUBLE"}
 
 
@@ -51,6 +52,10 @@ def alter(clip: StagedClip, folder: Path, alteration: Alteration, alphabet: str)
     """Rewrites the clip's file in `folder` where the part is in it. Raises Unalterable."""
     if alteration.part in (Part.TRANSCRIPT, Part.TRANSCRIPT_END):
         return replace(clip, text=_other_letters(clip.text, alteration, alphabet))
+    if clip.row and clip.row.bypass:
+        raise Unalterable(clip.row.bypass)
+    if clip.row and (clip.file_samples or 0) > _LONGEST_REWRITTEN * clip.sample_rate:
+        raise Unalterable("it is a segment of a file that is too long to write again")
     try:
         return _alter_file(clip, folder / clip.file, alteration)
     except soundfile.SoundFileError:

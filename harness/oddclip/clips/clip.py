@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from oddclip.errors import UsageError, suggest
 
@@ -60,6 +60,46 @@ class SyntheticClip:
         return [key for key in ROW_KEYS if getattr(self, key) != getattr(SyntheticClip, key)]
 
 
+class Slot(NamedTuple):
+    """A value in a written row that a run may have to replace."""
+
+    role: str  # "audio", "other" (a further file), "source" (the type of one), "text", "id" or "speaker"
+    start: int
+    end: int
+    value: str
+
+
+@dataclass(frozen=True)
+class Saving:
+    """How a manifest holds its rows. The defaults are those of a plain file of JSON lines."""
+
+    suffix: str = ".jsonl"
+    delimiter: str = ""  # none in JSON
+    head: str = ""  # all that stands before the rows
+    between: str = ""
+    tail: str = ""
+    codec: str = "utf-8"
+    is_gzipped: bool = False
+
+
+@dataclass(frozen=True)
+class WrittenRow:
+    """A recording's row, for a step that reads the format of its dataset. The file is then staged whole."""
+
+    form: str
+    id: str | None  # these three are the recording's: a slot is replaced only where the staged clip differs
+    text: str
+    speaker: str | None
+    line: str = ""  # none where the format spreads a row over several files
+    slots: tuple[Slot, ...] = ()
+    saving: Saving = Saving()
+    offset: float | None = None  # as stated, in seconds
+    duration: float | None = None
+    omit: str | None = None
+    others: tuple[Path, ...] = ()  # further files that it names, such as the noise in a mix
+    bypass: str = ""  # why the step may not read the staged audio
+
+
 @dataclass(frozen=True)
 class Recording:
     """A real file, or the part of it from `offset` for `duration` seconds."""
@@ -72,6 +112,7 @@ class Recording:
     offset: float = 0.0
     duration: float | None = None
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    row: WrittenRow | None = None
 
 
 ClipSpec = SyntheticClip | Recording
@@ -93,6 +134,7 @@ class StagedClip:
     file_samples: int | None = None  # None unless the clip is a segment of its file
     supervisions: int = 1
     omit: str | None = None
+    row: WrittenRow | None = None
 
 
 SIGNALS = ("speech", "silence", "noise", "tone", "clipped", "dc", "nan", "inf")

@@ -193,7 +193,7 @@ def keys_of(clip: ClipSpec, base: Path | None = None) -> dict[str, str]:
         keys = {"path": str(path.relative_to(folder) if path.is_relative_to(folder) else path)}
     for field in fields(clip)[1:]:
         value = getattr(clip, field.name)
-        if field.name != "extra" and value != field.default:
+        if field.name not in ("extra", "row") and value != field.default:
             keys[field.name] = _written(clip, field.name)
     return keys
 

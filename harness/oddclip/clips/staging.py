@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from oddclip.clips.clip import MOST_CLIPS, ClipSpec, StagedClip, SyntheticClip, check_clip
+from oddclip.clips.clip import MOST_CLIPS, ClipSpec, Recording, StagedClip, SyntheticClip, check_clip
 from oddclip.clips.encoding import encode, inflict
 from oddclip.clips.recordings import Extent, copy_recording, measure
 from oddclip.clips.synthesis import default_chars, make_transcript, synthesize
@@ -78,19 +78,33 @@ def _stage(clip: ClipSpec, position: int, folder: Path, seed: int, alphabet: str
         extent, extra = Extent(clip.samples, clip.rate, clip.channels), {}
     else:
         extent, extra = measure(clip), dict(clip.extra)
-        path = copy_recording(clip, extent, folder / name)
+        path = copy_recording(clip, replace(extent, is_cut=False) if clip.row else extent, folder / name)
         name = clip.id or name
     text = clip.text
     if text is None:
         chars = default_chars(extent.samples, extent.rate) if clip.chars is None else clip.chars
         text = make_transcript(chars, alphabet, seed=seed, position=position)
     staged = StagedClip(name, path.name, text, speaker, extent.samples, extent.rate, extent.channels, extra)
-    if not isinstance(clip, SyntheticClip) or not clip.row_keys:
+    if isinstance(clip, Recording):
+        return _with_row(staged, clip, extent, path)
+    if not clip.row_keys:
         return staged
     whole = clip.file_samples if clip.is_segment else None
     return replace(
         staged, start=clip.start, file_samples=whole, supervisions=clip.supervisions, omit=clip.omit
     )
+
+
+def _with_row(staged: StagedClip, clip: Recording, extent: Extent, path: Path) -> StagedClip:
+    if not (row := clip.row):
+        return staged
+    others = tuple(
+        copy_recording(Recording(other), Extent(0), path.with_name(f"{path.stem}-other{number}"))
+        for number, other in enumerate(row.others, 1)
+    )
+    whole = measure(Recording(clip.path)).samples if extent.is_cut else None
+    row = replace(row, others=others)
+    return replace(staged, start=extent.start, file_samples=whole, omit=row.omit, row=row)
 
 
 def _file_of(clip: SyntheticClip, seed: int, position: int, speaker: str) -> bytes:

@@ -107,12 +107,24 @@ def stage(order: Order, folder: Path, toolkit: Toolkit) -> tuple[list[StagedClip
     return plain, request | {
         "do": "setup" if order.is_setup else "step",
         "function": order.code.name,
-        "clips": [vars(clip) | {"extra": dict(clip.extra)} for clip in clips],
-        "healthy": [vars(clip) | {"extra": dict(clip.extra)} for clip in healthy],
+        "clips": [vars(clip) | {"extra": dict(clip.extra), "row": None} for clip in clips],
+        "healthy": [vars(clip) | {"extra": dict(clip.extra), "row": None} for clip in healthy],
+        "manifest": _manifest(folder, clips, plain),
         "options": dict(order.options),
         "seed": order.seed,
         "phase": order.phase,
     }
+
+
+def _manifest(folder: Path, clips: Sequence[StagedClip], unaltered: Sequence[StagedClip]) -> str | None:
+    """For a function, the clips' rows as their dataset has them, if they come with any."""
+    if not clips or not (row := clips[0].row):
+        return None
+    from oddclip.datasets.writing import Utterance, write_dataset
+
+    pairs = zip(clips, unaltered, strict=True)
+    rows = [Utterance(clip, folder / "clips" / clip.file, before.sample_rate) for clip, before in pairs]
+    return os.path.relpath(write_dataset(row.form, folder / row.form, rows, [])[0], folder)
 
 
 def watch_orders(order: Order, toolkit: Toolkit) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
-from oddclip.clips.alteration import DAMAGED, END_LETTERS, Alteration, Part, Unalterable
+from oddclip.clips.alteration import DAMAGED, END_LETTERS, END_SECONDS, Alteration, Part, Unalterable
 from oddclip.clips.clip import ClipSpec, StagedClip, SyntheticClip
 from oddclip.judge.batch import Evidence
 from oddclip.judge.verdict import Judgement, Verdict
@@ -218,6 +218,12 @@ def _oddities(trial: Trial, control: Trial) -> Iterator[tuple[Part, int]]:
     longest = max(everyone, key=lambda each: _seconds(clips[each]))
     if _seconds(clips[longest]) > max(map(_seconds, healthy)):
         found.append((Part.AUDIO_END, longest))
+    if (
+        (row := clips[0].row)
+        and row.duration is not None
+        and row.duration <= _seconds(clips[0]) - END_SECONDS
+    ):
+        found.append((Part.AUDIO_END, 0))  # a loader may read no more than the row states
     rates = {clips[each].sample_rate: each for each in reversed(everyone)}
     for position in sorted(rates[rate] for rate in rates.keys() - {clip.sample_rate for clip in healthy})[
         :_MOST_RATES

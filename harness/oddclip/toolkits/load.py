@@ -26,6 +26,7 @@ FORMAT = 1
 DEVICES = ("cpu", "cuda")
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]*")
 _PYPI_LISTS = ("pypi", "pypi_no_deps", "pypi_no_isolation")
+_MANIFESTS = ("nemo", "funasr", "wenet", "lhotse", "speechbrain", "kaldi", "fairseq")
 _VARIANT = re.compile(r"cuda[0-9]{2}")
 
 
@@ -34,7 +35,7 @@ def load_toolkit(folder: Path, *, bundled: bool = False) -> tuple[Toolkit, list[
     table.check_format(FORMAT)
     table.allow(
         "format", "description", "url", "package", "module", "setup", "env", "releases", "install", "steps",
-        "overrides",
+        "overrides", "manifest",
     )  # fmt: skip
     toolkit = Toolkit(
         name=folder.name,
@@ -50,6 +51,7 @@ def load_toolkit(folder: Path, *, bundled: bool = False) -> tuple[Toolkit, list[
         install=_install(table.table("install")) if "install" in table.values else None,
         known=folder / "known.toml",
         bundled=bundled,
+        manifest=table.choice("manifest", _MANIFESTS),
     )
     steps = [_step(toolkit, f"{toolkit.name}/{name}", each) for name, each in _named(table, "steps").items()]
     if not steps:

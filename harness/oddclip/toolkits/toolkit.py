@@ -95,6 +95,7 @@ class Toolkit:
     install: Install | None = None
     known: Path | None = None
     bundled: bool = False
+    manifest: str | None = None  # the format whose rows its functions take as written, in `batch.manifest`
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ class Batch(object):
 
     Train on `clips`, on `device`, with `options`. random, numpy and torch are already seeded with `seed`.
     `workdir` is an empty folder, and `shared` is the one that the toolkit's setup filled.
+    `manifest` is None, except where `check` has rows in the format that the toolkit declares for `clips`.
 
     Where `phase` is "valid", train on the `healthy` clips and then validate on `clips`. Under --ranks, each
     copy has its `rank` of `ranks`, torchrun's variables, and all the clips.
@@ -80,6 +81,8 @@ class Batch(object):
         self.clips = [Clip(os.path.join(folder, "clips"), each) for each in request["clips"]]
         healthy = request.get("healthy", ())
         self.healthy = [Clip(os.path.join(folder, "healthy"), each) for each in healthy]
+        manifest = request.get("manifest")
+        self.manifest = os.path.join(folder, manifest) if manifest else None  # type: Optional[str]
         self.rank = request.get("rank", 0)  # type: int
         self.ranks = request.get("ranks") or 1  # type: int
         self._phase = request.get("phase", "train")  # type: str
