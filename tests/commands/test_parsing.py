@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 import oddclip
 from oddclip.cases.load import load_cases
 from oddclip.errors import UsageError
-from oddclip.toolkits.commands import FORMS, filed_name, fill, parse_command
+from oddclip.toolkits.commands import FORMS, filed_name, fill_words, parse_command
 
 
 def words(text, **values):
-    return fill(parse_command(text, Path()), {"nemo": "DATA", "nemo:valid": "VALID", "seed": "7"} | values)[1]
+    values = {"nemo": "DATA", "nemo:valid": "VALID", "seed": "7"} | values
+    return fill_words(parse_command(text, Path()).words, values)
 
 
 @pytest.mark.parametrize(

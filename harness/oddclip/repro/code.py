@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import Distribution, distributions
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -52,7 +52,7 @@ def gather_code(step: Step, base: Path) -> Code:
     toolkit, command = step.toolkit, step.command
     functions = list(filter(None, [step.function, toolkit.setup]))
     roots = [function.file.parent for function in functions]
-    project = [project_of(command.folder.resolve())] if command else [] if toolkit.bundled else [base]
+    project = [project_of(command)] if command else [] if toolkit.bundled else [base]
     roots = list(dict.fromkeys([*roots, *project, *(_package_root(each.file) for each in functions)]))
 
     def place(path: Path) -> str:
@@ -86,8 +86,10 @@ def watch_files() -> set[Path]:
 
 def _named_by(command: Command, project: Path) -> set[Path]:
     """What the command's words name in its project, and what those scripts and settings name in turn."""
-    text = " ".join([*(value for _, value in command.variables), *command.words])
-    whole = [each.rpartition("=")[2] for each in command.words]  # a path may hold spaces
+    words = [each.replace("{here}/", "") for each in chain(*command.prepare, command.words)]
+    configs = [content.replace("{here}/", "") for _, content in command.templates]
+    text = " ".join([*(value for _, value in command.variables), *words, *configs])
+    whole = [each.rpartition("=")[2] for each in words]  # a path may hold spaces
     roots = [command.folder.resolve(), project, project / "src"]
     found: set[Path] = set()
     waiting = _in_text(text, roots) | _at([*whole, *_WORD.findall(text)], roots, folders=True)

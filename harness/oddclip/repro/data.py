@@ -13,7 +13,7 @@ from oddclip.clips.alteration import Alteration, alter
 from oddclip.clips.clip import StagedClip
 from oddclip.clips.staging import stage_clips
 from oddclip.repro.exhibit import Exhibit
-from oddclip.runner.orders import Order, command_request
+from oddclip.runner.orders import FILLED_FOLDER, Order, command_request
 from oddclip.toolkits.toolkit import Command
 
 MARK = "@REPRO@"  # for the folder in which the script runs the command
@@ -33,6 +33,7 @@ class Data:
     folders: Sequence[str] = ()
     manifests: Sequence[str] = ()  # files that hold MARK
     words: Sequence[str] = ()
+    prepare: Sequence[Sequence[str]] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     changed: Sequence[StagedClip] = ()  # the clips of changed/, for a failure that a probe found
 
@@ -85,14 +86,20 @@ def _with_dataset(
         text = re.sub(rf"(?<![\w./-]){re.escape(request['project'])}(?![\w.-])", f"{MARK}/code", text)
         return re.sub(rf"^{re.escape(str(Path.home()))}/", "~/", text)
 
-    program, *rest = request["words"]
-    if re.fullmatch(r"python[\d.]*", os.path.basename(program)) or program == python:
-        program = "python"
+    def portable_words(program: str, *rest: str) -> list[str]:
+        is_python = re.fullmatch(r"python[\d.]*", os.path.basename(program)) or program == python
+        return ["python" if is_python else portable(program), *map(portable, _without_secrets(rest))]
+
+    for name, _ in command.templates:
+        path = folder / FILLED_FOLDER / name
+        path.write_bytes(os.fsencode(portable(os.fsdecode(path.read_bytes()))))
+        manifests.append(str(path.relative_to(folder)))
     variables = {name: portable(value) for name, value in request["variables"].items()}
     return replace(
         data,
         manifests=manifests,
-        words=[portable(program), *map(portable, _without_secrets(rest))],
+        words=portable_words(*request["words"]),
+        prepare=[portable_words(*each) for each in request["prepare"]],
         variables={name: value for name, value in variables.items() if not _SECRET.search(name)},
     )
 

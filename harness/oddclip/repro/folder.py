@@ -209,9 +209,8 @@ def _name_of(step: Step, data: Data) -> str:
 
 
 def _command_line(data: Data) -> str:
-    return " ".join(
-        [*(f"{name}={shlex.quote(value)}" for name, value in data.variables.items()), shlex.join(data.words)]
-    )
+    variables = [f"{name}={shlex.quote(value)}" for name, value in data.variables.items()]
+    return " && ".join(" ".join([*variables, shlex.join(words)]) for words in (*data.prepare, data.words))
 
 
 def _kinds(clips: Sequence[ClipSpec], staged: Sequence[StagedClip]) -> list[str]:

@@ -74,7 +74,7 @@ def render_script(exhibit: Exhibit, code: Code, data: Data) -> str:
     variables = {name: value for name, value in given if name not in apart and not name.startswith(prefixes)}
     lists: dict[str, Sequence[object]] = {"CLIPS": _plain(data.clips)}
     tables: dict[str, Mapping[str, object]] = {"VARIABLES": variables}
-    constants = {
+    constants: dict[str, object] = {
         "SETUP": code.setup,
         "DATA": list(data.folders),
         "MANIFESTS": list(data.manifests),
@@ -91,7 +91,7 @@ def render_script(exhibit: Exhibit, code: Code, data: Data) -> str:
     if isinstance(order.code, Command):
         lists = {"COMMAND": data.words} | lists
         tables["COMMAND_VARIABLES"] = data.variables
-        constants["FOLDER"] = code.folder
+        constants |= {"FOLDER": code.folder} | ({"PREPARE": data.prepare} if data.prepare else {})
     else:
         lists["HEALTHY"] = _plain(data.healthy)
     if code.step or code.setup:

@@ -51,13 +51,19 @@ def goal_for(order: Order, command: Command, healthy: Training | None) -> Goal:
     )
 
 
-def keep_data(order: Order, step: Step, python: str | None) -> tuple[str, str]:
-    """Writes the order's data where it stays. Returns the shell line that runs on it, and a note on it."""
+def keep_data(order: Order, step: Step, python: str | None, shared: Path | None) -> tuple[str, str]:
+    """Writes the order's data where it stays. Returns the shell line that runs on it, and a note on it.
+
+    `shared` is the folder that the toolkit's setup filled.
+    """
     name = hashlib.sha256(ascii((step.id, order.code, order.phase, order.ranks)).encode()).hexdigest()[:10]
     folder = cache_folder() / "controls" / name
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         remove_tree(folder)
+        if shared and step.toolkit.setup:
+            shutil.copytree(shared, folder / "shared", symlinks=True)
+            folder /= "data"
         request = stage(order, folder, step.toolkit)[1]
         lines = [f"its data is kept in {folder}", *filter(None, [_first_row(request["words"], folder)])]
     variables = [f"{name}={shlex.quote(value)}" for name, value in request["variables"].items()]
@@ -66,7 +72,8 @@ def keep_data(order: Order, step: Step, python: str | None) -> tuple[str, str]:
         variables.insert(0, f'PATH={shlex.quote(programs)}:"$PATH"')
     place = [] if request["cwd"] == str(Path.cwd()) else ["cd", shlex.quote(request["cwd"]), "&&"]
     launcher = [f"torchrun --standalone --nproc-per-node {order.ranks} --no-python"] if order.ranks else []
-    return " ".join([*place, *variables, *launcher, shlex.join(request["words"])]), "; ".join(lines)
+    before = [word for each in request["prepare"] for word in (*variables, shlex.join(each), "&&")]
+    return " ".join([*place, *before, *variables, *launcher, shlex.join(request["words"])]), "; ".join(lines)
 
 
 def _first_row(words: list[str], folder: Path) -> str | None:

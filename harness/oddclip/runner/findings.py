@@ -124,11 +124,7 @@ def _stored(error: Error, message: str, step: Step) -> dict[str, Any]:
     def lasting(file: str) -> str:
         """A command may have run in a mirror of its project, which is gone."""
         mirrored = _MIRRORED.fullmatch(file)
-        return (
-            str(project_of(step.command.folder.resolve()) / mirrored[1])
-            if mirrored and step.command
-            else file
-        )
+        return str(project_of(step.command) / mirrored[1]) if mirrored and step.command else file
 
     frames = [
         {

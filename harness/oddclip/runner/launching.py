@@ -81,7 +81,7 @@ def plan_for(
     if step.function and own:
         own.append(step.function.file.parent)
     if step.command:
-        own.append(project_of(step.command.folder.resolve()))
+        own.append(project_of(step.command))
     readable = [
         toolkit.folder,
         *own,

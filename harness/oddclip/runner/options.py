@@ -1,5 +1,6 @@
 """A step's options: which it takes, and the values that it gets."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from oddclip.runner.settings import Settings, show_scalar
 from oddclip.toolkits.toolkit import Step
 
 COMMAND_SETTINGS = ("row", "loss", "updates")
+# A case file sets options, and must not get a flag, a path or a config's syntax into a command that way.
+_PLAIN_WORD = re.compile(r"(?:\w[\w.+-]*|-\d[\d.]*)?")
 
 
 def check_command_flags(steps: Iterable[Step], settings: Settings) -> None:
@@ -41,10 +44,17 @@ def check_options(steps: Iterable[Step], options: Mapping[str, Scalar], place: s
             default = (step.options or {}).get(name, "")
             if not isinstance(default, str) and _kind(default) != _kind(value):
                 raise UsageError(f"{place}: {name} is {value!r}, and {step.id} needs {_kind(default)}")
+            is_free = not step.command or name in step.trusted_options or value == default
+            if not is_free and not _PLAIN_WORD.fullmatch(show_scalar(value)):
+                raise UsageError(
+                    f"{place}: {name} is {value!r}, and goes into a command, so it must be a number or a "
+                    f"plain word; for more, list it in the trusted_options of {step.id}"
+                )
 
 
 def values_for(step: Step, chosen: Mapping[str, Scalar], base: Path) -> dict[str, Scalar]:
-    values = dict(step.options or {})
+    values: dict[str, Scalar] = dict.fromkeys(step.trusted_options if step.command else (), "")
+    values |= step.options or {}
     for name, value in chosen.items():
         is_text = isinstance(values.get(name), str) or name in step.trusted_options
         values[name] = show_scalar(value) if is_text else value

@@ -10,9 +10,12 @@ from oddclip.clips.alteration import Alteration, alter
 from oddclip.clips.clip import ClipSpec, StagedClip
 from oddclip.clips.staging import stage_clips, tag_by_content
 from oddclip.files.tables import Scalar
+from oddclip.runner.settings import show_scalar
 from oddclip.runtimes.facts import Outcome
-from oddclip.toolkits.commands import fill, project_of
+from oddclip.toolkits.commands import FILLED, fill, fill_words, project_of
 from oddclip.toolkits.toolkit import Command, Function, Toolkit
+
+FILLED_FOLDER = "filled"
 
 
 @dataclass(frozen=True)
@@ -160,18 +163,24 @@ def command_request(
     others = [Utterance(clip, folder / "healthy" / clip.file) for clip in healthy]
     sets = (odd, others) if order.phase == "train" else (others, odd)
     values = {"count": str(len(clips)), "device": order.device, "seed": str(order.seed)}
-    values |= {"ranks": str(order.ranks or 1)}
+    values |= {"ranks": str(order.ranks or 1), "here": os.path.realpath(command.folder)}
+    values |= {name: show_scalar(value) for name, value in order.options.items()}
     values |= {"out": str(folder / "work"), "shared": str(folder.parent / "shared")}
     for form in command.forms:
         train, valid = map(str, write_dataset(form, folder / form, *sets, command.row))
         values |= {form: train, f"{form}:train": train, f"{form}:valid": valid}
-    variables, words = fill(command, values)
+        values[f"{form}:folder"] = os.path.dirname(train)
+    values[FILLED] = str(folder / FILLED_FOLDER)
+    for name, content in command.templates:
+        (folder / FILLED_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / FILLED_FOLDER / name).write_text(fill(content, values), "utf-8", "surrogateescape")
     return {
         "do": "command",
-        "words": words,
-        "variables": variables,
-        "cwd": os.path.realpath(command.folder),
-        "project": str(project_of(command.folder.resolve())),
+        "prepare": [fill_words(each, values) for each in command.prepare],
+        "words": fill_words(command.words, values),
+        "variables": {name: fill(value, values) for name, value in command.variables},
+        "cwd": values["here"],
+        "project": str(project_of(command)),
         "loss_pattern": command.loss,
     }
 

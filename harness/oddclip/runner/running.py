@@ -453,7 +453,9 @@ class Runner:
         if step.command and code in (Reason.CONTROL_FAILED, Reason.STEP_UNLOADABLE):
             key = f"{step.id} {result.phase} {control.order.ranks}"
             python = evidence.outcome.main.software.python if result.runtime == "local" else None
-            command, data = self._kept[key] = self._kept.get(key) or keep_data(control.order, step, python)
+            if key not in self._kept:
+                self._kept[key] = keep_data(control.order, step, python, self._workers.shared)
+            command, data = self._kept[key]
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
         return with_findings(result, step, evidence, judgement)

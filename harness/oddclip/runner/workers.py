@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from oddclip.clips.alteration import Unalterable
 from oddclip.environments.cuda import cuda_version
@@ -123,6 +124,10 @@ class WorkerManager:
         self._isolation = ""
         self._ready: set[tuple[Function | Command, Method]] = set()
         self._set_up: Outcome | None = None
+
+    @property
+    def shared(self) -> Path | None:
+        return self._worker.staging.shared if self._worker else None
 
     def run(self, plan: WorkerPlan, method: Method, order: Order) -> Attempt:
         """A worker that something else killed says nothing about the batch, so the batch gets a second."""

@@ -126,22 +126,25 @@ def _function(table: Table, key: str) -> Function:
     return Function(path.resolve(), name)
 
 
-def _command(table: Table) -> Command | None:
+def _command(table: Table, bundled: bool) -> Command | None:
     if "command" not in table.values:
-        for key in ("row", "loss", "updates"):
+        for key in ("row", "loss", "updates", "prepare"):
             if key in table.values:
                 table.fail(key, "belongs to a command; remove it")
         return None
     if "run" in table.values:
         table.fail("command", "stands in for run; remove one of the two")
     text, loss = table.require("command", str), table.optional("loss", str)
+    options = dict.fromkeys(table.strings("trusted_options"), "") | table.scalars("options")
+    prepare = table.strings("prepare")
     try:
-        command = parse_command(text, table.path.parent.resolve())
+        command = parse_command(text, table.path.parent.resolve(), options, prepare)
     except UsageError as error:
         table.fail("command", str(error))
     if loss is not None:
         _check_pattern(table, "loss")
-    return replace(command, row=table.optional("row", str), loss=loss, updates=table.optional("updates", int))
+    row, updates = table.optional("row", str), table.optional("updates", int)
+    return replace(command, row=row, loss=loss, updates=updates, is_bundled=bundled)
 
 
 def _check_pattern(table: Table, key: str) -> str:
@@ -187,7 +190,7 @@ def _step(toolkit: Toolkit, name: str, table: Table) -> Step:
     table.allow(
         "run", "description", "recipe", "releases", "options", "trusted_options", "ignores", "alphabet",
         "control", "smallest_batch", "data_path_only", "timeout", "reports_only", "phases", "command", "row",
-        "loss", "updates", "distributed", "lacks",
+        "loss", "updates", "distributed", "lacks", "prepare",
     )  # fmt: skip
     releases = {release.name: release for release in toolkit.releases}
     for key, kind in (("smallest_batch", int), ("timeout", float), ("updates", int)):
@@ -196,7 +199,7 @@ def _step(toolkit: Toolkit, name: str, table: Table) -> Step:
     alphabet = table.get("alphabet", str, DEFAULT_ALPHABET)
     if not alphabet.strip():
         table.fail("alphabet", "is empty; list the letters that the step's tokenizer knows")
-    command = _command(table)
+    command = _command(table, toolkit.bundled)
     declares_options = "options" in table.values or toolkit.bundled or command
     return Step(
         id=name,

@@ -30,6 +30,10 @@ class Command:
     loss: str | None = None
     updates: int | None = None
 
+    prepare: tuple[tuple[str, ...], ...] = ()  # the words of each program that runs before it
+    templates: tuple[tuple[str, str], ...] = ()  # the name and text of each file of a {filled:PATH}
+    is_bundled: bool = False
+
 
 @dataclass(frozen=True)
 class Release:

@@ -37,7 +37,7 @@ def live(staging, request, log):
             orders = dict(request["watch"], folder=record.folder, mirror=command and command.mirror)
             watching.pass_on(orders)
             if command:
-                facts = _run_command(command, request, orders, record)
+                facts = _run_command(command, request, orders, record, rank)
             else:
                 facts = _call_step(Batch(staging, dict(request, rank=rank or 0)), request, orders, record)
         # A step that forks may come back twice.
@@ -139,18 +139,18 @@ def _call_step(batch, request, orders, record):
     return dict(facts, asked_phase=batch.was_phase_read, **describe())
 
 
-def _run_command(command, request, orders, record):
-    # type: (Command, Dict[str, Any], Dict[str, Any], Record) -> Dict[str, Any]
+def _run_command(command, request, orders, record, rank):
+    # type: (Command, Dict[str, Any], Dict[str, Any], Record, Optional[int]) -> Dict[str, Any]
     if not request["ranks"]:
         # A launcher's default port would be the same on every worker.
         os.environ["MASTER_PORT"] = os.environ["PET_MASTER_PORT"] = str(_free_port())
     record.tell(importing=None, is_forked=command.entry is not None, is_mirrored=bool(command.mirror))
     if command.entry is None:
-        return command.become()
+        return command.prepare(rank) or command.become()
     describe = _describer(request, lambda file: file.startswith(command.staging) or command.owns(file))
     watch = watching.start(orders, record)
     watch.publishes, watch.describe = True, describe
-    facts = command.run_here()
+    facts = command.prepare(rank) or command.run_here()
     watch.publish()
     return dict(facts, **describe())
 

@@ -4,10 +4,13 @@ import os
 import re
 import runpy
 import signal
+import subprocess
 import sys
 import threading
+import time
 
 from . import project
+from .batch import signal_name
 from .exceptions import describe_current
 from .watching import HOOK_FOLDER
 
@@ -33,53 +36,72 @@ class Command(object):
         self.mirror = project.enter(self.root, folder, staging, request["may_mount"])
         os.environ["PWD"] = self._seen(request["cwd"])
         os.chdir(os.environ["PWD"])
-        self.words = [self._seen(word) for word in request["words"]]
         os.environ.update((name, self._seen(value)) for name, value in request["variables"].items())
         if "PYTHONPATH" in os.environ:
             os.environ["PYTHONPATH"] = self._seen(os.environ["PYTHONPATH"])
         os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-        if self.words[0] in ("python", "python3") or _is_this_python(_program(self.words[0])):
-            self.words[0] = sys.executable
+        self.preparations = [self._resolved(words) for words in request["prepare"]]
+        self.prepared = os.path.join(folder, "prepared")
+        self.words = self._resolved(request["words"])
         self.entry = _entry(self.words) if request["forks"] else None
+
+    def prepare(self, rank):
+        # type: (Optional[int]) -> Optional[Dict[str, Any]]
+        """Runs what comes before the training in the first rank, while others wait. Returns a failure."""
+        if not self.preparations:
+            return None
+        if rank:
+            while not os.path.exists(self.prepared):
+                time.sleep(0.02)
+            return None
+        for words in self.preparations:
+            entry = _entry(words) if self.entry else None
+            facts = _run_here(entry) if entry else self._call(words)
+            os.chdir(os.environ["PWD"])
+            if facts["ending"] != "returned":
+                return facts
+        os.mkdir(self.prepared)
+        return None
 
     def become(self):
         # type: () -> Dict[str, Any]
         """Returns only if the program cannot be started."""
-        if self.words[0] != sys.executable:
-            os.environ["ODDCLIP_HOOK"] = HOOK_FOLDER
-            os.environ["PATH"] = os.pathsep.join([os.path.join(self.staging, "bin"), os.environ["PATH"]])
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         try:
-            os.execvp(self.words[0], self.words)
+            os.execvpe(self.words[0], self.words, self._variables_for(self.words))
         except OSError as error:
-            return {"ending": "unloadable", "problem": "%s: %s" % (self.words[0], error.strerror)}
+            return _unstartable(self.words, error)
 
     def run_here(self):
         # type: () -> Dict[str, Any]
         assert self.entry is not None
-        module, sys.argv[:] = self.entry
-        first = os.getcwd() if module else os.path.dirname(os.path.realpath(sys.argv[0]))
-        # Relative entries of PYTHONPATH start from the command's folder, as they would in a new Python.
-        listed = os.environ["PYTHONPATH"].split(os.pathsep)[1:]
-        sys.path[:0] = [first] + [os.path.abspath(entry) for entry in listed]
-        sys.path_importer_cache.clear()
+        facts = _run_here(self.entry)
+        if facts["ending"] == "returned":
+            getattr(threading, "_shutdown", dict)()  # training may go on in a thread
+        return facts
+
+    def _call(self, words):
+        # type: (List[str]) -> Dict[str, Any]
         try:
-            if module:
-                runpy.run_module(module, run_name="__main__", alter_sys=True)
-            else:
-                runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
-        except SystemExit as leaving:
-            if leaving.code:
-                if not isinstance(leaving.code, int):
-                    sys.stderr.write("%s\n" % leaving.code)
-                return {
-                    "ending": "died",
-                    "exit_status": leaving.code & 255 if isinstance(leaving.code, int) else 1,
-                }
-        except BaseException:
-            return {"ending": "raised", "chain": describe_current()}
-        getattr(threading, "_shutdown", dict)()  # training may go on in a thread
-        return {"ending": "returned"}
+            status = subprocess.call(words, env=self._variables_for(words))
+        except OSError as error:
+            return _unstartable(words, error)
+        if status < 0:
+            return {"ending": "died", "signal": signal_name(-status)}
+        return {"ending": "died", "exit_status": status} if status else {"ending": "returned"}
+
+    def _variables_for(self, words):
+        # type: (List[str]) -> Dict[str, str]
+        if words[0] == sys.executable:
+            return dict(os.environ)
+        path = os.pathsep.join([os.path.join(self.staging, "bin"), os.environ["PATH"]])
+        return dict(os.environ, ODDCLIP_HOOK=HOOK_FOLDER, PATH=path)
+
+    def _resolved(self, words):
+        # type: (List[str]) -> List[str]
+        words = [self._seen(word) for word in words]
+        is_python = words[0] in ("python", "python3") or _is_this_python(_program(words[0]))
+        return [sys.executable if is_python else words[0]] + words[1:]
 
     def owns(self, file):
         # type: (str) -> bool
@@ -98,6 +120,37 @@ class Command(object):
         kept = "|".join(re.escape(each) for each in (self.staging, os.path.dirname(sys.executable)))
         pattern = r"(?<![\w./-])(?!%s)%s(?![^/:,\s\]'\"])" % (kept, re.escape(self.root))
         return re.sub(pattern, lambda _: self.mirror or "", text)
+
+
+def _run_here(entry):
+    # type: (Tuple[Optional[str], List[str]]) -> Dict[str, Any]
+    module, sys.argv[:] = entry
+    first = os.getcwd() if module else os.path.dirname(os.path.realpath(sys.argv[0]))
+    # Relative entries of PYTHONPATH start from the command's folder, as they would in a new Python.
+    listed = os.environ["PYTHONPATH"].split(os.pathsep)[1:]
+    sys.path[:0] = [first] + [os.path.abspath(each) for each in listed]
+    sys.path_importer_cache.clear()
+    try:
+        if module:
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
+    except SystemExit as leaving:
+        if leaving.code:
+            if not isinstance(leaving.code, int):
+                sys.stderr.write("%s\n" % leaving.code)
+            return {
+                "ending": "died",
+                "exit_status": leaving.code & 255 if isinstance(leaving.code, int) else 1,
+            }
+    except BaseException:
+        return {"ending": "raised", "chain": describe_current()}
+    return {"ending": "returned"}
+
+
+def _unstartable(words, error):
+    # type: (List[str], OSError) -> Dict[str, Any]
+    return {"ending": "unloadable", "problem": "%s: %s" % (words[0], error.strerror)}
 
 
 def write_shims(staging):
