@@ -270,6 +270,18 @@ def test_tabs_and_pipes_give_the_same_columns_to_split_and_to_a_csv_reader(write
     assert [line.count(delimiter) for line in lines(path)] == [2] * len(odd)
 
 
+@pytest.mark.parametrize(
+    ("row", "name", "expected"),
+    [
+        ("audio_file|text\n{id}|{text}", "train.csv", ["audio_file|text", "clip001|a b"]),
+        (r"name\ttext\n{id}\t{text}", "train.tsv", ["name\ttext", "clip001\ta b"]),
+    ],
+)
+def test_a_first_line_without_placeholders_is_a_header(write, place, row, name, expected):
+    path, _ = write("rows", [utterance(place, 1)], row)
+    assert (path.name, lines(path)) == (name, expected)
+
+
 def test_between_spaces_only_the_transcript_and_a_last_path_have_several_words(write, place):
     clip = utterance(place, 1, id="x y", speaker="zoe b")
     assert lines(write("rows", [clip], "{id} {speaker} {text} {path}")[0]) == [f"x_y zoe_b a b {clip.path}"]
@@ -285,7 +297,7 @@ def test_between_spaces_only_the_transcript_and_a_last_path_have_several_words(w
         ("{pth}|{text}", "did you mean {path}?"),
         ("{path}|{Text}", "did you mean {text}?"),
         ("{path}|{ speaker }", "did you mean {speaker}?"),
-        ("path\n{path}", "line break"),
+        ("{id}\n{path}", "line break"),
         ('{"audio": "{path}" "text": "{text}"}', "is not JSON"),
     ],
 )

@@ -25,6 +25,7 @@ _NAMES = ("path", "id", "text", "speaker", "duration")
 _PLACEHOLDER = re.compile(rf"(?<!\$)\{{({'|'.join(_NAMES)})\}}")
 _WORD_IN_BRACES = re.compile(r"(?<!\$)\{ *(\w+) *\}")
 _STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\]|\\.)*"|{_PLACEHOLDER.pattern}')
+_HEADER = re.compile(r"\A([^{}\[\n]+?)(?:\n|\\n)")  # a first line without placeholders
 _QUOTED_CELL = re.compile(r'( *)"((?:[^"]|"")*)"')
 # By delimiter, the likeliest first.
 _SUFFIXES = {"\t": ".tsv", "|": ".txt", ",": ".csv", ";": ".csv", " ": ".txt"}
@@ -41,6 +42,7 @@ def check_row(row: str) -> None:
         raise UsageError(
             f"--row holds no placeholder, so every line would be the same; use some of {choices}"
         )
+    row = _HEADER.sub("", row)
     if one_line(row) != row:
         raise UsageError("--row holds a line break, but each clip gets one line; write it on one line")
     if re.match(r'[\s\[{]*\{\s*"', row) and not _is_json(row):
@@ -54,6 +56,7 @@ def write_rows(row: str, target: Path, utterances: Sequence[Utterance]) -> Path:
         lines = (_json_line(row, _values(utterance)) for utterance in utterances)
         return write_lines(target.with_suffix(".jsonl"), lines)
     row = row.replace("\\t", "\t")  # a tab is hard to type in a shell
+    header, row = _HEADER.findall(row), _HEADER.sub("", row)
     delimiter = next((mark for mark in _SUFFIXES if mark in row), " ")
     cells = re.findall(rf'(?:^|[{delimiter}])( *"(?:[^"]|"")*"(?=[{delimiter}]|$)|[^{delimiter}]*)', row)
     unfit = ""
@@ -67,7 +70,8 @@ def write_rows(row: str, target: Path, utterances: Sequence[Utterance]) -> Path:
         for values, name in zip(rows, distinct(one_word(each.clip.id) for each in utterances), strict=True):
             values.update(id=name, speaker=one_word(str(values["speaker"])))
     lines = (delimiter.join(_cell(cell, values, delimiter) for cell in cells) for values in rows)
-    return write_lines(target.with_suffix(_SUFFIXES[delimiter]), lines)
+    suffix = ".csv" if header and delimiter == "|" else _SUFFIXES[delimiter]
+    return write_lines(target.with_suffix(suffix), [*header, *lines])
 
 
 def _values(utterance: Utterance) -> Values:
