@@ -51,6 +51,9 @@ class Alteration:
 def alter(clip: StagedClip, folder: Path, alteration: Alteration, alphabet: str) -> StagedClip:
     """Rewrites the clip's file in `folder` where the part is in it. Raises Unalterable."""
     if alteration.part in (Part.TRANSCRIPT, Part.TRANSCRIPT_END):
+        row = clip.row
+        if row and (row.omit or (row.line and all(slot.role != "text" for slot in row.slots))):
+            raise Unalterable("its row has no transcript")
         return replace(clip, text=_other_letters(clip.text, alteration, alphabet))
     if clip.row and clip.row.bypass:
         raise Unalterable(clip.row.bypass)

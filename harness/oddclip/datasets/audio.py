@@ -27,6 +27,7 @@ class Kind(NamedTuple):
     flaw: str = ""  # one of those above, or "broken-line", "unchecked" or "foreign" (beyond libsndfile)
     detail: str = ""
     text: str = "words"  # or "absent", "empty", "wordless"
+    row: str = ""  # how its row differs from the usual one, where the step gets rows as they were written
 
     @property
     def sound(self) -> str:

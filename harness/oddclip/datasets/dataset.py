@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import unicodedata
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -29,8 +30,24 @@ class OutOfReach(StrEnum):
     COMMAND = "is a command, which is run only with --allow-commands"
     URL = "is a URL, and check reads only local files"
     MIXED = "is mixed, padded or only features, so no file holds it"
-    TRANSFORMED = "is resampled, perturbed or joined as it is loaded, so no file holds it"
+    TRANSFORMED = "is joined or changed in an unknown way as it is loaded, so no file holds it"
     NO_FILE = "has a source that is not a file"
+
+
+class Loaded(NamedTuple):
+    """What a loader makes of an entry's part of its file, which it perturbs, resamples or mixes."""
+
+    seconds: float  # as stated
+    rate: int = 0  # 0 here and in `channels`: the file's
+    channels: int = 0
+    speed: float = 1.0
+    gain: float = 1.0
+    is_mixed: bool = False  # with other files or with silence, so its file does not bound its length
+
+    def samples(self, read: int, rate: int) -> int:
+        """How many it has, if so many were read from a file of this rate."""
+        seconds = self.seconds if self.is_mixed or read + 2 >= self.seconds * self.speed * rate else 0
+        return round((seconds or read / rate / self.speed) * (self.rate or rate))
 
 
 class Entry(NamedTuple):
@@ -50,6 +67,7 @@ class Entry(NamedTuple):
     unchecked: OutOfReach | None = None
     broken: str | None = None  # why this line is no clip at all
     more_lines: int = 0
+    loaded: Loaded | None = None
 
     @property
     def name(self) -> str:
@@ -68,6 +86,7 @@ class Hints:
     root: Path | None = None
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)  # role -> name
     allow_commands: bool = False
+    step_form: str | None = None  # the format whose rows the step takes as they were written
 
 
 class Skipped(NamedTuple):
@@ -246,11 +265,12 @@ class Share:
     """A shard's entries: every Nth, so that each shard sees every part of a sorted dataset.
 
     Once they are read, `seen` counts all entries, and `fingerprint` is the same for shards of one dataset,
-    wherever it is mounted.
+    wherever it is mounted. `ids` has a hash of every entry's id, or 0.
     """
 
     def __init__(self, dataset: Dataset, shard: tuple[int, int] | None) -> None:
         self.seen = 0
+        self.ids = array("q")
         self._shard = shard or (1, 1)
         self._digest = hashlib.sha256() if shard else None
         entries = dataset.entries()
@@ -266,6 +286,7 @@ class Share:
         number, count = self._shard
         for entry in self._entries:
             self.seen += 1
+            self.ids.append(0 if entry.broken else hash(entry.id or 0))
             if self._digest:
                 stated = entry.path.rpartition("/")[2], entry.id, entry.text, entry.duration, entry.offset
                 self._digest.update(ascii(stated).encode())

@@ -61,6 +61,9 @@ def measure_chunk(entries: list[Entry], deep: bool) -> Chunk:
     for entry in entries:
         length, rate, channels, encoding, flaw, detail = measure(entry, deep)
         text, duration = entry.text, entry.duration
+        if (loaded := entry.loaded) and rate:
+            length, duration = loaded.samples(length, rate), loaded.seconds
+            rate, channels = loaded.rate or rate, loaded.channels or channels
         state = "words" if not rate or (text and _LETTER(text)) else _lack(text)
         samples.append(length)
         kind.append(kinds.setdefault((rate, channels, encoding, flaw, detail, state), len(kinds)))

@@ -26,6 +26,11 @@ class JsonRows(Manifest):
             entry = Entry(line, broken=broken) if broken else rows.entry(line, value)
             yield entry if key is None else entry._replace(id=key)
 
+    def columns(self) -> dict[str, str]:
+        first = islice(read_members(self.path, self.document), 50)
+        names = (name for each in first if isinstance(each.value, dict) for name in each.value)
+        return find_columns(names, self.hints)
+
     def write(self, target: Path, keep: Sequence[int]) -> None:
         if self.document:
             write_members(self.path, target, keep)

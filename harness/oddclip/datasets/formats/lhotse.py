@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oddclip.datasets.columns import read_number
-from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach, command
+from oddclip.datasets.dataset import Entry, Hints, Loaded, Locator, OutOfReach, command
 from oddclip.datasets.folders import list_top
 from oddclip.datasets.formats.json_rows import JsonRows, write_json_lines
 from oddclip.datasets.lines import first_lines
@@ -21,6 +21,11 @@ _MARKS = {
     "recordings": ({"id", "sources"},),
     "supervisions": ({"id", "recording_id", "start", "duration"},),
 }
+# Transforms that leave a clip's length, rate and channels as they are.
+_COSMETIC = {
+    "Volume", "ReverbWithImpulseResponse", "LoudnessNormalization", "DereverbWPE", "Narrowband", "Clipping",
+    "Compress",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,15 @@ class Lhotse(JsonRows):
     def inputs(self) -> tuple[Path, ...]:
         return (self.path, self.recordings) if self.recordings else (self.path,)
 
+    def columns(self) -> dict[str, str]:
+        return {}
+
+    def locator(self) -> Locator:
+        return Locator(self.path.parent, self.hints, "../..", "..")
+
     def entries(self) -> Iterator[Entry]:
-        locate = Locator(self.path.parent, self.hints, "../..", "..")
-        recordings = _read_recordings(self.recordings) if self.recordings else {}
+        locate = self.locator()
+        recordings = read_recordings(self.recordings) if self.recordings else {}
         for member in read_members(self.path, self.document):
             try:
                 if member.broken:
@@ -47,6 +58,8 @@ class Lhotse(JsonRows):
 
     def _entry(self, line: int, row: Row, recordings: Mapping[str, Row], locate: Locator) -> Entry:
         name = str(row["id"])
+        if "tracks" in row and self.hints.step_form == "lhotse":
+            return self._mixed(line, row, locate)
         if "sources" in row:
             recording, supervisions = row, []
         elif self.recordings:
@@ -68,7 +81,28 @@ class Lhotse(JsonRows):
             offset=read_number(row.get("start"), "start"),
             extra=dict(row["custom"]) if row.get("custom") else None,
         )
-        return self._with_audio(entry, recording, row.get("channel"), locate)
+        entry = self._with_audio(entry, recording, row.get("channel"), locate)
+        return self._within_reach(entry, [row, recording]) if self.hints.step_form == "lhotse" else entry
+
+    def _mixed(self, line: int, row: Row, locate: Locator) -> Entry:
+        """Its first recording stands for it in a scan, and the step's own lhotse mixes it."""
+        tracks = [track for track in row["tracks"] if track["cut"].get("recording")]
+        if not tracks:
+            return Entry(line, id=str(row["id"]), unchecked=OutOfReach.MIXED)
+        entry = self._entry(line, tracks[0]["cut"], {}, locate)
+        seconds = max(track.get("offset", 0) + track["cut"]["duration"] for track in row["tracks"])
+        supervisions = (each for track in row["tracks"] for each in track["cut"].get("supervisions") or ())
+        texts = [each["text"] for each in supervisions if each.get("text") is not None]
+        loaded = (entry.loaded or Loaded(0))._replace(seconds=seconds, is_mixed=True)
+        entry = entry._replace(id=str(row["id"]), text=" ".join(texts) if texts else None, loaded=loaded)
+        return self._within_reach(entry, row)
+
+    def _within_reach(self, entry: Entry, row: Any) -> Entry:
+        """Given the row, lhotse would run or fetch any of its sources, not only the scanned one."""
+        kinds = {source["type"] for source in sources_in(row)} - {"file"}
+        if "command" in kinds and not self.hints.allow_commands:
+            return entry._replace(unchecked=OutOfReach.COMMAND)
+        return entry._replace(unchecked=OutOfReach.NO_FILE) if kinds - {"command"} else entry
 
     def _with_audio(self, entry: Entry, recording: Row, channel: Any, locate: Locator) -> Entry:
         wanted = [channel] if isinstance(channel, int) else channel
@@ -82,14 +116,81 @@ class Lhotse(JsonRows):
         kind, written, channels = sources[0]["type"], sources[0]["source"], sources[0].get("channels", [])
         if wanted and len(wanted) == 1 and len(channels) > 1:
             entry = entry._replace(channel=channels.index(wanted[0]))
-        if recording.get("transforms") or len(sources) > 1:
-            return entry._replace(path=str(written)[:500], unchecked=OutOfReach.TRANSFORMED)
+        if (transforms := recording.get("transforms") or ()) or len(sources) > 1:
+            entry = _transformed(entry, transforms, len(wanted or sources) if len(sources) > 1 else 0)
+            unknown = {each["name"] for each in transforms} - _COSMETIC - {"Speed", "Tempo", "Resample"}
+            if (unknown or len(sources) > 1) and self.hints.step_form != "lhotse":
+                return entry._replace(path=str(written)[:500], unchecked=OutOfReach.TRANSFORMED)
         if kind == "command":
             packed, unchecked = command(written.rstrip(" |"), self.hints)
             return entry._replace(path=written, packed=packed, unchecked=unchecked)
         if kind != "file":
             return entry._replace(path=str(written)[:500], unchecked=OutOfReach.NO_FILE)
         return entry._replace(path=locate(written))
+
+
+def _transformed(entry: Entry, transforms: Sequence[Row], channels: int) -> Entry:
+    """A cut counts time after its transforms, and an entry in its file."""
+    if entry.duration is None:
+        raise KeyError("duration")
+    loaded = Loaded(entry.duration, channels=channels)
+    for transform in transforms:
+        name, arguments = transform["name"], transform.get("kwargs", {})
+        if name in ("Speed", "Tempo"):
+            loaded = loaded._replace(speed=loaded.speed * arguments["factor"])
+        elif name == "Resample":
+            loaded = loaded._replace(rate=int(arguments["target_sampling_rate"]))
+        elif name == "Volume":
+            loaded = loaded._replace(gain=loaded.gain * arguments["factor"])
+    if not 0.001 < loaded.speed < 1000 or not 0 <= loaded.rate < 1 << 24:
+        raise ValueError("has a speed or a rate that no audio can have; fix its transforms")
+    offset = (entry.offset or 0) * loaded.speed
+    return entry._replace(offset=offset, duration=entry.duration * loaded.speed, loaded=loaded)
+
+
+def sources_in(value: Any) -> Iterator[Row]:
+    """Every source of audio in a row: those of its tracks, impulse responses and custom fields too."""
+    if type(value) is dict and "source" in value and "type" in value and "channels" in value:
+        yield value
+    else:
+        for each in value.values() if type(value) is dict else value:
+            if type(each) is dict or (type(each) is list and each and type(each[0]) is dict):
+                yield from sources_in(each)
+
+
+def cut_of(supervision: Row, recording: Row) -> Row:
+    """The cut that `trim_to_supervisions` makes of the two."""
+    channel = supervision.get("channel", 0)
+    span = {key: supervision[key] for key in ("id", "start", "duration")}
+    kind = "MultiCut" if isinstance(channel, list) else "MonoCut"
+    supervisions = [{**supervision, "start": 0}]
+    return {**span, "channel": channel, "supervisions": supervisions, "recording": recording, "type": kind}
+
+
+def oddities(cut: Row, rate: int) -> Iterator[tuple[str, bool]]:
+    """What sets a cut apart that its keys do not show; and for each, whether it comes in degrees."""
+    for track in cut.get("tracks", ()):
+        yield from oddities(track["cut"], 0)
+    if not (recording := cut.get("recording")):
+        return
+    if transforms := recording.get("transforms"):
+        yield f"is transformed by {' and '.join(each['name'] for each in transforms)}", False
+    if rate and recording["sampling_rate"] != rate:
+        yield f"states {recording['sampling_rate']} Hz", False
+    if abs(recording["num_samples"] / recording["sampling_rate"] - recording["duration"]) > 0.001:
+        yield "states a num_samples that is not its recording's duration", True
+    if cut["start"] + cut["duration"] > recording["duration"] + 0.001:
+        yield "ends after its recording does", True
+    supervisions = cut.get("supervisions") or ()
+    if len(supervisions) != 1:
+        yield f"has {'several supervisions' if supervisions else 'no supervision'}", False
+    for each in supervisions:
+        if each["start"] < 0 or each["start"] + each["duration"] > cut["duration"] + 1e-5:
+            yield "has a supervision that reaches outside it", True
+        elif each["duration"] < min(0.5, cut["duration"] - 1e-5):
+            yield f"has a supervision of under {0.05 if each['duration'] < 0.05 else 0.5} s", True
+        if each["recording_id"] != recording["id"] or each.get("channel", 0) != cut["channel"]:
+            yield "has a supervision of another recording or channel", False
 
 
 def recognise(path: Path, hints: Hints) -> Lhotse | None:
@@ -124,13 +225,9 @@ def recognise_folder(folder: Path, hints: Hints) -> Lhotse | None:
     return None
 
 
-def _read_recordings(path: Path) -> dict[str, Row]:
+def read_recordings(path: Path) -> dict[str, Row]:
     rows = (member.value for member in read_members(path, is_document(first_lines(path))))
-    return {
-        str(row["id"]): {"sources": row["sources"], "transforms": row.get("transforms")}
-        for row in rows
-        if isinstance(row, dict) and "id" in row and "sources" in row
-    }
+    return {str(row["id"]): row for row in rows if isinstance(row, dict) and "id" in row and "sources" in row}
 
 
 def write_cuts(target: Path, utterances: Sequence[Utterance]) -> Path:

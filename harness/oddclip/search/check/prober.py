@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import soundfile
 
 from oddclip.clips.alteration import Part
 from oddclip.clips.clip import ClipSpec, Recording, SyntheticClip
 from oddclip.clips.recordings import copy_recording, measure
 from oddclip.datasets.audio import Kind
-from oddclip.datasets.dataset import unpack
+from oddclip.datasets.dataset import Entry, unpack
 from oddclip.datasets.scan import Scan
 from oddclip.errors import HarnessError, UnavailableError, UsageError
 from oddclip.judge.verdict import Verdict
@@ -250,16 +251,23 @@ def _recording_of(scan: Scan, index: int, stem: Path) -> Recording:
         scale = kind.rate if entry.in_samples else 1
         duration = None if entry.duration is None else entry.duration / scale
         recording = replace(recording, offset=entry.offset / scale, duration=duration)
-    if entry.channel is not None:
+    if entry.channel is not None or entry.loaded:
         with suppress(soundfile.SoundFileError):
-            return _one_channel(recording, entry.channel, stem)
+            return _as_loaded(recording, entry, int(scan.samples[index]), stem)
     return recording
 
 
-def _one_channel(recording: Recording, channel: int, stem: Path) -> Recording:
+def _as_loaded(recording: Recording, entry: Entry, length: int, stem: Path) -> Recording:
+    """One channel alone; and for a transformed clip, audio of its length, rate and level."""
     extent = measure(recording)
     part = copy_recording(recording, extent, stem.with_name(f"{stem.name}-part"))
     samples, rate = soundfile.read(part, always_2d=True)
-    path = stem.with_name(f"{stem.name}-channel.wav")
-    soundfile.write(path, samples[:, channel], rate, "FLOAT" if extent.subtype == "FLOAT" else "PCM_16")
+    samples = samples if entry.channel is None else samples[:, [entry.channel]]
+    if (loaded := entry.loaded) and len(samples):
+        places = np.arange(length) * loaded.speed * rate / (loaded.rate or rate)
+        waves = [np.interp(places, np.arange(len(samples)), wave) for wave in samples.T]
+        samples = np.stack((waves * (loaded.channels or 1))[: loaded.channels or None], 1) * loaded.gain
+    rate = (loaded and loaded.rate) or rate
+    path = stem.with_name(f"{stem.name}-loaded.wav")
+    soundfile.write(path, samples, rate, "FLOAT" if extent.subtype == "FLOAT" else "PCM_16")
     return replace(recording, path=path, offset=0.0, duration=None)
