@@ -25,7 +25,10 @@ NEWER_REASONS: dict[str, int] = {
 # The edition that brought probes, commands, validation and ranks.
 SECOND_EDITION = 2
 # Bundled steps whose verdicts changed because they were rewritten, and the edition that did it.
-REVISED_STEPS: dict[str, int] = {}
+REVISED_STEPS: dict[str, int] = {
+    "lhotse/on-the-fly": 2,
+    "lhotse/precomputed": 2,
+}
 
 _LOUD = (Verdict.CRASHED, Verdict.NONFINITE, Verdict.HUNG, Verdict.OOM)
 
