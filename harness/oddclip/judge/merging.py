@@ -131,6 +131,7 @@ def _together(processes: Sequence[ProcessFacts]) -> Training:
         most_barren=max(each.most_barren for each in all_),
         inputs=sum(each.inputs for each in all_),
         contours=tuple(contour for each in all_ for contour in each.contours),
+        first_layers=tuple(layer for each in all_ for layer in each.first_layers),
     )
 
 

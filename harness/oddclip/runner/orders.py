@@ -57,6 +57,7 @@ class Order:
     fingerprints: bool = False
     alteration: Alteration | None = None
     usual_losses: Sequence[float] = ()  # the run may end at the first loss that differs from these
+    usual_inputs: Sequence[int] = ()  # or at a first layer whose input is none of these
     salt: int = 0  # gives the same clips other ids
 
 
@@ -139,6 +140,7 @@ def watch_orders(order: Order, toolkit: Toolkit) -> dict[str, Any]:
         "fingerprints": order.fingerprints,
         "traced": order.traced,
         "usual_losses": list(order.usual_losses),
+        "usual_inputs": list(order.usual_inputs),
         "describe": [toolkit.package, toolkit.module] if order.describe else None,
     }
 

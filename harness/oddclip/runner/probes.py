@@ -17,7 +17,7 @@ from oddclip.judge.batch import Evidence
 from oddclip.judge.verdict import Judgement, Verdict
 from oddclip.runner.orders import Order
 from oddclip.runner.settings import MOST_SEED
-from oddclip.runner.sightings import has_every_label, has_waveform
+from oddclip.runner.sightings import telling_inputs, was_seen
 from oddclip.toolkits.toolkit import Command
 
 # A loss with few digits could hide a true change, unless the control's is this many times its last digit.
@@ -99,7 +99,7 @@ class Prober:
         # Merely opening a damaged MP3 would make its decoder write on our terminal.
         if part not in _OF_TEXT and getattr(trial.order.clips[position], "damage", None):
             return Probe(part, clip, None, DAMAGED)
-        if self._was_seen(trial, part, position):
+        if was_seen(trial.order, trial.evidence, self._control.evidence, part, position):
             return Probe(part, clip, True)
         alteration = Alteration(part, position, self._control.evidence.clues.clips[0].sample_rate)
         try:
@@ -115,21 +115,13 @@ class Prober:
             doubt = str(why)
         return Probe(part, clip, None if doubt else False, doubt)
 
-    def _was_seen(self, trial: Trial, part: Part, position: int) -> bool:
-        """Audio that enters the model may still be lost in it, so its labels must reach the loss as well."""
-        if part not in (Part.AUDIO, Part.TRANSCRIPT_END):
-            return False
-        return has_every_label(trial.evidence, self._control.evidence) and (
-            part == Part.TRANSCRIPT_END or has_waveform(trial.order, trial.evidence, position)
-        )
-
     def _obstacle(self, trial: Trial, part: Part) -> str:
         """Why a probe of this part would show nothing, as far as is known without making it."""
         if trial.order.phase == "valid":
             return "nothing is learnt from a validation set"
         if not trial.evidence.learns or not (trial.evidence.losses or trial.evidence.training.backwards):
             return "no loss was seen"
-        if not self._is_repeatable:
+        if self._again.fingerprint != self._control.fingerprint:
             return "the healthy control does not give the same numbers twice"
         if part in (*_OF_TEXT, Part.AUDIO_END) and not self._responds(Part.TRANSCRIPT):
             return "the step does not learn from the letters of transcripts"
@@ -157,14 +149,17 @@ class Prober:
         return ""
 
     def _altered(self, trial: Trial, alteration: Alteration) -> Trial:
-        usual = trial.evidence.training.losses
-        return self._run(replace(trial.order, alteration=alteration, usual_losses=usual, describe=False))
+        order = replace(trial.order, alteration=alteration, describe=False)
+        order = replace(order, usual_losses=trial.evidence.training.losses)
+        if trial is not self._control and _inputs(self._again) == _inputs(self._control):
+            inputs = telling_inputs(trial.evidence, alteration.part, alteration.position)
+            order = replace(order, usual_inputs=inputs)
+        return self._run(order)
 
     @cached_property
-    def _is_repeatable(self) -> bool:
-        """With other ids, as an altered clip has."""
-        again = self._run(replace(self._control.order, salt=1, describe=False))
-        return again.fingerprint == self._control.fingerprint
+    def _again(self) -> Trial:
+        """The control with other ids, as an altered clip has."""
+        return self._run(replace(self._control.order, salt=1, describe=False))
 
     def _responds(self, part: Part) -> bool:
         if part not in self._responses:
@@ -175,6 +170,10 @@ class Prober:
             except Unalterable:
                 self._responses[part] = False
         return self._responses[part]
+
+
+def _inputs(trial: Trial) -> list[int]:
+    return [layer.input for layer in trial.evidence.training.first_layers]
 
 
 def _is_told_the_rate(trial: Trial, position: int) -> bool:

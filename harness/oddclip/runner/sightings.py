@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import soundfile
 
+from oddclip.clips.alteration import END_SECONDS, Part
 from oddclip.clips.staging import stage_clips
 from oddclip.judge.batch import Evidence
 from oddclip.runner.orders import Order
@@ -20,7 +21,33 @@ _LEAST_RISES = 32
 _SPELLINGS: Sequence[Callable[[str], int]] = (len, lambda text: len(text.replace(" ", "")))
 
 
-def has_every_label(evidence: Evidence, control: Evidence) -> bool:
+def was_seen(order: Order, evidence: Evidence, control: Evidence, part: Part, position: int) -> bool:
+    """Audio that enters the model may still be lost in it, so its row must be learnt from as well."""
+    layers = evidence.training.first_layers
+    is_learnt = bool(telling_inputs(evidence, part, position)) and all(each.has_own_rows for each in layers)
+    if part == Part.AUDIO:
+        is_learnt = is_learnt or _has_every_label(evidence, control)
+    elif part == Part.AUDIO_END:
+        is_learnt = is_learnt and all(each.has_model_input for each in layers)
+    else:
+        return part == Part.TRANSCRIPT_END and _has_every_label(evidence, control)
+    return is_learnt and _has_waveform(order, evidence, position)
+
+
+def telling_inputs(evidence: Evidence, part: Part, position: int) -> list[int]:
+    """What entered the first layers, if any other input there must move their gradient. Otherwise nothing."""
+    training, clip = evidence.training, evidence.clues.clips[position]
+    share = min((each.learnt_share for each in training.first_layers), default=0.0)
+    if not share or len(training.first_layers) < training.batches:
+        return []
+    if part == Part.AUDIO_END:
+        is_telling = (1 - share) * clip.samples < END_SECONDS / 2 * clip.sample_rate
+    else:
+        is_telling = part in (Part.AUDIO, Part.RATE)
+    return [each.input for each in training.first_layers] if is_telling else []
+
+
+def _has_every_label(evidence: Evidence, control: Evidence) -> bool:
     """Whether a CTC loss learnt from one label for each character of every transcript, as in the control."""
     return not evidence.training.zeroed and any(
         _has_labels(evidence, count) and _has_labels(control, count) for count in _SPELLINGS
@@ -34,7 +61,7 @@ def _has_labels(evidence: Evidence, count: Callable[[str], int]) -> bool:
     return copies > 0 and Counter(seen) == Counter(expected * copies)
 
 
-def has_waveform(order: Order, evidence: Evidence, position: int) -> bool:
+def _has_waveform(order: Order, evidence: Evidence, position: int) -> bool:
     """Whether the model trained on a row that rises and falls as this clip does, sample for sample."""
     if not evidence.training.contours:
         return False

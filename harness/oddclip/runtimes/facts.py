@@ -31,6 +31,16 @@ class TorchBuild:
 
 
 @dataclass(frozen=True)
+class FirstLayer:
+    """The first layer with weights that one batch went through."""
+
+    input: int  # a checksum
+    learnt_share: float  # how far along its output the gradient goes; 0 if any row has none
+    has_own_rows: bool  # the model was given the batch whole, and no two rows are alike here
+    has_model_input: bool  # no front end came between
+
+
+@dataclass(frozen=True)
 class Training:
     """What the watch on torch saw."""
 
@@ -61,6 +71,7 @@ class Training:
     gradients: int = 0
     inputs: int = 0
     contours: tuple[int, ...] = ()  # one for each waveform that trained
+    first_layers: tuple[FirstLayer, ...] = ()
 
     @property
     def updates(self) -> int:

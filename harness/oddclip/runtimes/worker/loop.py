@@ -5,6 +5,8 @@ the first float tensor that enters a module. A round that ends in a backward pas
 without gradients, or in evaluation mode, validated.
 """
 
+from .rows import FirstLayers, checksum
+
 MYPY = False
 if MYPY:
     from typing import Any, Callable, Dict, List, Optional, Set
@@ -35,15 +37,21 @@ class Round(object):
         self.evaluates = not (with_gradients and module.training)
         self.rows = []  # type: List[int]  # a checksum for each clip, or 0 where none is needed
         self.contours = []  # type: List[int]
+        self.calls = 0  # of `module`
+        self.has_first_layer = False
 
 
 class Loop(object):
-    """`review` is called wherever the loop could be ended without cutting a batch short."""
+    """`review` is called wherever the loop could be ended without cutting a batch short.
 
-    def __init__(self, torch, review, fingerprints, most_batches):
-        # type: (Any, Callable[[], None], bool, Optional[int]) -> None
+    `compare` is given the checksum of what enters each round's first layer.
+    """
+
+    def __init__(self, torch, review, compare, fingerprints, most_batches):
+        # type: (Any, Callable[[], None], Callable[[int], None], bool, Optional[int]) -> None
         self.torch = torch
         self.review = review
+        self.compare = compare
         self.fingerprints = fingerprints
         self.most_batches = most_batches
         self.depth = 0  # above 0 inside a fetch, a forward or a backward pass
@@ -51,6 +59,7 @@ class Loop(object):
         self.latest = None  # type: Optional[Pass]
         self.epoch = None  # type: Optional[Pass]
         self.round = None  # type: Optional[Round]
+        self.layers = FirstLayers()
         self.seen = set()  # type: Set[int]
         self.contours = set()  # type: Set[int]  # of the waveforms that trained in the first epoch
         self.clips = self.batches = self.validated = self.inputs = 0
@@ -65,13 +74,15 @@ class Loop(object):
 
         def forward(*args, **kwargs):
             # type: (Any, Any) -> Any
-            if loop.depth or not loop.enter(args[0], (args[1:], kwargs)):
-                return call(*args, **kwargs)
-            loop.depth += 1
+            inward = int(not loop.depth and loop.enter(args[0], (args[1:], kwargs)))
+            loop.depth += inward
             try:
-                return call(*args, **kwargs)
+                returned = call(*args, **kwargs)
             finally:
-                loop.depth -= 1
+                loop.depth -= inward
+            if loop.fingerprints and len(args) == 2 and loop.round and not loop.round.has_first_layer:
+                loop.leave(args[0], args[1], returned)
+            return returned
 
         module_class.__call__ = forward
         iterator_class = getattr(self.torch.utils.data.dataloader, "_BaseDataLoaderIter", None)
@@ -89,6 +100,7 @@ class Loop(object):
             "most_barren": max(self.most_barren, self.barren),
             "inputs": self.inputs,
             "contours": list(self.contours),
+            "first_layers": self.layers.seen,
         }
 
     def fetch(self, iterator, advance):
@@ -136,6 +148,7 @@ class Loop(object):
         if self.round.module is module:
             if not self.round.evaluates:
                 self.barren += 1
+            self.round.calls += 1
             self.round.rows += self._rows(tensor)
             self.round.contours += self._contours(tensor)
         if not (with_gradients and module.training):
@@ -143,6 +156,16 @@ class Loop(object):
         elif self.round.module is not module:
             self.round.evaluates = False  # the first module was a frozen front end
         return True
+
+    def leave(self, module, given, returned):
+        # type: (Any, Any, Any) -> None
+        assert self.round is not None
+        try:
+            self.round.has_first_layer = self.layers.note(self.torch, module, given, returned, self.round)
+        except Exception:
+            return  # a tensor without data, as under tracing
+        if self.round.has_first_layer:
+            self.compare(self.layers.seen[-1]["input"])
 
     def backward(self):
         # type: () -> bool
@@ -227,10 +250,3 @@ class Loop(object):
             return [int((each * each).sum()) for each in rises]
         except Exception:
             return []  # complex, or without data
-
-
-def checksum(torch, tensor):
-    # type: (Any, Any) -> int
-    """Moves with any one bit of a float32 tensor, and not with padding by zeros."""
-    values = torch.view_as_real(tensor) if tensor.is_complex() else tensor
-    return int(values.float().contiguous().view(torch.int32).sum(dtype=torch.int64))

@@ -5,11 +5,11 @@ import os
 import sys
 import time
 
-from .ctc import Ctc
 from .cuda import memory_facts
 from .importing import when_imported
-from .loop import Loop, checksum
+from .loop import Loop
 from .record import flush
+from .rows import Ctc, checksum
 
 MYPY = False
 if MYPY:
@@ -34,6 +34,7 @@ class Watch(object):
         self.fingerprints = orders["fingerprints"]
         self.device = orders["device"]
         self.usual_losses = orders["usual_losses"]  # a probe has its answer at the first loss that differs
+        self.usual_inputs = orders["usual_inputs"]  # or sooner, at a first layer that is given another
         self.pid = os.getpid()
         self.publishes = False  # as it goes, since nobody will ask this process for its facts
         self.describe = dict  # type: Any  # more facts for the last word
@@ -67,7 +68,8 @@ class Watch(object):
     def attach(self, torch):
         # type: (Any) -> None
         self.torch = torch
-        self.loop = Loop(torch, self._review, self.fingerprints, self.goal and self.goal["most_batches"])
+        most_batches = self.goal and self.goal["most_batches"]
+        self.loop = Loop(torch, self._review, self._compare, self.fingerprints, most_batches)
         when_imported("torch.utils.data", lambda _: self.loop.attach())
         self._watch_updates()
         self._watch_backward()
@@ -82,6 +84,7 @@ class Watch(object):
         self._begin_counting()
         self.loop.clips = self.loop.validated = self.loop.inputs = 0
         self.loop.contours.clear()
+        self.loop.layers.seen = []
         self.ctc.forget()
 
     def facts(self):
@@ -134,6 +137,11 @@ class Watch(object):
             or not all(map(_finite, self.norms))
             or (goal["phase"] == "train" and loop.is_epoch_over and self._has_updated())
         ):
+            self._stop()
+
+    def _compare(self, layer_input):
+        # type: (int) -> None
+        if self.usual_inputs and self.ranks == 1 and layer_input not in self.usual_inputs:
             self._stop()
 
     def _has_updated(self):

@@ -1,13 +1,68 @@
-"""Watches torch's CTC loss: which clips it sets to zero, and how many labels it learns from for each."""
+"""Which rows of a batch are learnt from, as seen at the model's first layer and at torch's CTC loss."""
 
 MYPY = False
 if MYPY:
     from typing import Any, Callable, Dict, List
 
 MOST_ROWS = 4096
+# Only torch's own: a layer of the toolkit's could mask or cut its input out of sight.
+_LAYERS = tuple("torch.nn.modules." + kind for kind in ("conv", "linear", "normalization", "batchnorm"))
+
+
+class FirstLayers(object):
+    """In each round, the first layer with weights that is given the batch itself."""
+
+    def __init__(self):
+        # type: () -> None
+        self.seen = []  # type: List[Dict[str, Any]]
+
+    def note(self, torch, layer, given, returned, batch):
+        # type: (Any, Any, Any, Any, Any) -> bool
+        """Whether this call is that layer's in the round `batch`. If so, it is added to `seen`."""
+        if getattr(type(layer).forward, "__module__", None) not in _LAYERS or len(self.seen) >= MOST_ROWS:
+            return False
+        if not (torch.is_tensor(given) and torch.is_tensor(returned) and returned.requires_grad):
+            return False
+        is_data = given.grad_fn is None and not isinstance(given, torch.nn.Parameter)
+        if not is_data or given.dim() < 2 or not batch.rows or given.shape[0] % len(batch.rows):
+            return False  # an augmenter may have put copies of each clip beside it
+        rows = [checksum(torch, row) for row in given.detach()]
+        seen = {
+            "input": sum(rows),
+            "learnt_share": 0.0,
+            "has_own_rows": batch.calls == 1 and len(set(rows)) == len(rows),
+            "has_model_input": rows == batch.rows,
+        }  # type: Dict[str, Any]
+        self.seen.append(seen)
+        returned.register_hook(lambda gradient: seen.update(learnt_share=_learnt_share(gradient)))
+        return True
+
+
+def _learnt_share(gradient):
+    # type: (Any) -> float
+    """0 if a row has no gradient. Otherwise how far it goes along the axis where it ends soonest."""
+    if gradient is None or not gradient.numel():
+        return 0.0
+    size = gradient.detach().abs()
+    shares = []
+    for axis in range(size.dim()):
+        reached = size.sum([other for other in range(size.dim()) if other != axis]) > 0
+        if axis == 0 and not reached.all():
+            return 0.0
+        shares.append((int(reached.nonzero().max()) + 1.0) / len(reached))
+    return min(shares)
+
+
+def checksum(torch, tensor):
+    # type: (Any, Any) -> int
+    """Moves with any one bit of a float32 tensor, and not with padding by zeros."""
+    values = torch.view_as_real(tensor) if tensor.is_complex() else tensor
+    return int(values.float().contiguous().view(torch.int32).sum(dtype=torch.int64))
 
 
 class Ctc(object):
+    """Which clips the loss sets to zero, and how many labels it learns from for each."""
+
     def __init__(self):
         # type: () -> None
         self.forget()
