@@ -28,6 +28,9 @@ SECOND_EDITION = 2
 REVISED_STEPS: dict[str, int] = {
     "lhotse/on-the-fly": 2,
     "lhotse/precomputed": 2,
+    "speechbrain/ecapa": 2,
+    "torchaudio/conformer-ctc": 2,
+    "torchaudio/kaldi-fbank-ctc": 2,
 }
 
 _LOUD = (Verdict.CRASHED, Verdict.NONFINITE, Verdict.HUNG, Verdict.OOM)
