@@ -19,6 +19,7 @@ def step(batch):
         wave = (wave - wave.mean()) / wave.std() if do == "normalise" else wave
         waves.append(torch.rand(len(wave)) if do == "noise for short audio" and len(wave) < 8000 else wave)
         labels = [ord(letter) % 31 + 1 for letter in clip.text if letter != " " or do != "no spaces"]
+        labels += [1] * (do == "a mark after each word")
         labels = labels[:30] if do == "cut the text" else labels
         texts.append(torch.tensor(labels[:30] + [0] * len(labels[30:]) if do == "blank the end" else labels))
     scores = torch.nn.Conv1d(1, 32, 200, 200)(pad_sequence(waves, True)[:, None]).permute(2, 0, 1)
@@ -56,7 +57,9 @@ def run(tmp_path_factory, torch_python):
     yield from runs_of(STEP, tmp_path_factory.mktemp("sightings"), torch_python)
 
 
-@pytest.mark.parametrize("do", ["nothing", "normalise", "no spaces", "flat targets"])
+@pytest.mark.parametrize(
+    "do", ["nothing", "normalise", "no spaces", "flat targets", "a mark after each word"]
+)
 @pytest.mark.parametrize(("clips", "part"), [("4000 3s", "audio"), ("3s,chars=60 3s", "transcript_end")])
 def test_what_the_watch_saw_costs_no_run(run, do, clips, part):
     result, runs = run(do, clips)

@@ -18,7 +18,11 @@ from oddclip.runner.orders import Order
 
 # A contour of fewer could be another clip's by chance.
 _LEAST_RISES = 32
-_SPELLINGS: Sequence[Callable[[str], int]] = (len, lambda text: len(text.replace(" ", "")))
+_SPELLINGS: Sequence[Callable[[str], int]] = (
+    len,
+    lambda text: len(text.replace(" ", "")),
+    lambda text: sum(len(word) + 1 for word in text.split()),  # a mark after each word, as in fairseq
+)
 
 
 def was_seen(order: Order, evidence: Evidence, control: Evidence, part: Part, position: int) -> bool:
