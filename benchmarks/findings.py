@@ -51,13 +51,19 @@ def faults_of_batch(
     if (shown.verdict, shown.signature) not in {(entry.verdict, entry.signature) for entry in entries}:
         yield f"its batch is {shown.verdict}, as none of its entries is: {shown.signature or shown.reason}"
         return
+    if (shown.finding or {}).get("name") != finding.name:
+        yield "its report does not name it"
     if not shown.verified:
         yield f"repro.py does not fail in the same way:\n{shown.output}"
     if budget:
         shrunk = session.shrink(finding.step, *batch, budget=budget)
         size = (len(shrunk.clips), sum(clip.samples for clip in shrunk.clips))
         if size < (shrunk.original.clips, shrunk.original.samples):
-            yield f"a smaller batch fails too: {shlex.join(shrunk.result.clips)}"
+            smaller = f"a smaller batch fails too: {shlex.join(shrunk.result.clips)}"
+            if shown.error_type:
+                yield smaller
+            else:  # many findings end in "nonfinite | loss", so it may be another's
+                print(f"{finding.name}: {smaller}")
 
 
 def check(toolkit: Toolkit, names: Sequence[str], arguments: argparse.Namespace, out: Path) -> list[bool]:

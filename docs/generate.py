@@ -1,19 +1,18 @@
-"""Writes findings.md from the known failures, and reports.md from the report cases."""
+"""Writes findings.md from the findings, and reports.md from the report cases."""
 
 import html
 import re
-import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from oddclip.cases.case import Case
-from oddclip.clips.spec import format_clips
 from oddclip.files.writing import write_text
 from oddclip.known.failures import Failure, read_failures
-from oddclip.runner.findings import try_command
+from oddclip.known.findings import Finding, read_findings
 from oddclip.runner.selection import all_cases
-from oddclip.runner.settings import Settings, flags_to_repeat
+from oddclip.runner.settings import Settings
 from oddclip.toolkits.catalogue import Catalogue
+from oddclip.units import counted
 
 NOTICE = "<!-- Written by docs/generate.py. Change the known failures or the cases, and run it. -->"
 CATALOGUE = Catalogue.open()
@@ -21,27 +20,33 @@ CASES = {case.id: case for case in all_cases(Settings())}
 
 
 def findings() -> str:
-    sections, total = [], 0
+    sections, totals = [], Counter[bool]()
     for name, toolkit in CATALOGUE.toolkits.items():
-        # Steps that share a cause share a defect.
-        defects: dict[tuple[str, str], list[Failure]] = defaultdict(list)
-        for failure in _current_failures(name):
-            defects[failure.verdict, failure.cause].append(failure)
-        total += len(defects)
-        release = f" {toolkit.releases[0].name}" if toolkit.package or not toolkit.install else ""
-        rows = "\n".join(_finding(failures) for failures in defects.values())
-        heading = f"## {name}{release}\n\n| verdict | steps | cause | see it |\n| --- | --- | --- | --- |"
-        sections += [f"{heading}\n{rows}\n"] * bool(defects)
+        failures = _current_failures(name)
+        rows = [
+            _finding(finding, own)
+            for finding in read_findings(toolkit.folder, name).values()
+            if (own := [failure for failure in failures if failure.finding == finding.name])
+        ]
+        totals[bool(toolkit.install)] += len(rows)
+        release = "(your own build)" if toolkit.install else toolkit.releases[0].name
+        heading = (
+            f"## {name} {release}\n\n| finding | source | shown by | see it |\n| --- | --- | --- | --- |"
+        )
+        sections += ["\n".join([heading, *rows, ""])] if rows else []
     return f"""{NOTICE}
 # Findings
 
-{total} ways in which the toolkits' current releases break [the rule](verdicts.md), all seen on a CPU.
-A row is one cause and verdict in one toolkit, so one missing guard can fill several. The causes are
-model-written, from each toolkit's source; its maintainers have not confirmed them unless a link says so.
+{totals[False]} findings in the toolkits' current releases, all seen on a CPU. A finding is one missing guard
+or wrong line by which a toolkit breaks [the rule](verdicts.md), whatever the number of steps and cases that
+show it. Known failures that come from a step's own code, or that are not traced to a line, are not counted.
+Nor are the {totals[True]} findings below in toolkits that need [your own build](bring-your-own.md), whose
+repro folders have not been run.
 
-Two recipes take only long clips: `nemo/ssl` from 8 s, and `pyannote/segmentation` from 10 s. Most
-edge cases are shorter and end in one failure there;
-their [fitted cases](cases.md#cases-that-fit-the-step) show the rest.
+The grouping and the causes are model-written, from each toolkit's source; its maintainers have not confirmed
+them unless a link says so. `benchmarks/findings.py` checks that the line is there, that the batch fails as
+recorded, and that the script of its [repro folder](repro-and-bisect.md) fails without oddclip. For that
+folder, give `oddclip repro` the step, the clips or the case, and `--out FOLDER`.
 
 """ + "\n".join(sections)
 
@@ -80,20 +85,15 @@ def _current_failures(name: str) -> list[Failure]:
     return [each for each in failures if each.cases and (toolkit.install or each.scope.release == current)]
 
 
-def _finding(failures: list[Failure]) -> str:
-    commands = [_command(failure, CASES[case]) for failure in failures for case in failure.cases]
+def _finding(finding: Finding, failures: list[Failure]) -> str:
+    verdicts = ", ".join(dict.fromkeys(failure.verdict for failure in failures))
     steps = ", ".join(dict.fromkeys(failure.step.partition("/")[2] for failure in failures))
+    cases = counted(sum(len(failure.cases) for failure in failures), "case")
     links = "".join(f" ([report]({url}))" for url in dict.fromkeys(each.upstream for each in failures) if url)
-    command = min(commands, key=lambda each: (" try " not in each, len(each))).replace("|", "\\|")
-    return f"| {failures[0].verdict} | {steps} | {_prose(failures[0].cause)}{links} | `{command}` |"
-
-
-def _command(failure: Failure, case: Case) -> str:
-    # `try` would give options to the control too, and a variant's clips are known only once it runs.
-    if case.options or case.variant:
-        return shlex.join(["oddclip", "run", failure.step, "-k", case.id])
-    flags = flags_to_repeat(Settings(seed=case.seed or 0), {}, None)
-    return try_command(failure.step, format_clips(case.clips), flags)
+    source = f"`{finding.source.rpartition('/')[2]}`<br>{_prose(finding.file.rpartition('/')[0])}"
+    cells = (_prose(finding.summary) + links, source.removesuffix("<br>"), f"{steps}<br>{cases}: {verdicts}")
+    command = finding.command.replace("|", "\\|")
+    return f"| {' | '.join(cells)} | `{command}` |"
 
 
 def _report(name: str, cases: list[Case]) -> str:

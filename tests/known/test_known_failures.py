@@ -21,7 +21,7 @@ def baseline(project):
 def test_a_known_failure_is_green_and_still_told(project, baseline):
     done = project.call("run", *RUN)
     assert done.returncode == 0
-    assert "KNOWN train.py:step  2 cases  crashed" in done.stdout
+    assert "KNOWN train.py: 1 defect (2 of " in done.stdout
     assert "ZeroDivisionError" in done.stdout
     assert project.call("run", *RUN, "--no-known").returncode == 1
 

@@ -44,7 +44,7 @@ def test_phases_that_differ_are_neither_intermittent_nor_compared(project):
     project.step("def step(batch):\n    return 1 / (batch.phase == 'train' or not short(batch))")
     run(project, flags={"results": "train.json", "record": True})
     done = project.call("run", STEP, "-k", CASE, "--phase=all", "--against=train.json")
-    assert f"FAILED {STEP}  {CASE}  crashed in validation" in done.stdout
+    assert f"{CASE}; crashed in validation" in done.stdout
     assert not any(words in done.stdout for words in ("INTERMITTENT", "trained in the earlier run"))
 
 

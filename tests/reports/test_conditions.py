@@ -70,7 +70,7 @@ def test_githubs_summary_and_annotations_tell_them(merged):
     summary = job_summary(merged.results)
     assert "<th>misread</th>" in summary
     assert f"<td>{COMMAND} in validation on 2 ranks</td>" in summary
-    assert "mine-empty crashed in validation on 2 ranks: ZeroDivisionError" in summary
+    assert "Empty transcripts crash the step in validation on 2 ranks." in summary
     assert "2 had no effect" in summary
     assert any("mine-rate misread on 2 ranks::" in line for line in annotations(merged.results))
 

@@ -1,6 +1,7 @@
 """The pages, in a real browser."""
 
 import json
+import shlex
 import shutil
 
 import numpy as np
@@ -98,3 +99,43 @@ def test_a_real_recording_stays_out_of_the_page(folder):
     real = Result.from_json(result | {"clips": [str(folder / "data/long.wav")]})
     assert "data:audio" in run_page([Result.from_json(result)], {})
     assert "data:audio" not in run_page([real], {})
+
+
+@needs_browser
+def test_defects_lead_the_page_with_a_command_that_shows_them(visit, folder):
+    page = visit("run.html")
+    defect = page.locator("#new article")
+    assert defect.bounding_box()["y"] < page.locator("#matrix").bounding_box()["y"]
+    assert "Short clips (9.94 ms to 25 ms) crash the step." in defect.inner_text()
+    assert "train.py:8" in defect.inner_text()
+    command = shlex.split(defect.get_by_text("oddclip try").inner_text())
+    assert "crashed" in Project(folder / "again").call("try", f"../{command[2]}", *command[3:]).stdout
+
+
+@needs_browser
+def test_the_address_holds_the_filter_and_the_open_result(visit):
+    page = visit("run.html")
+    page.fill("#search", "crashed hop")
+    page.locator(".matrix button").first.click()
+    page.reload()
+    assert "around-a-hop-159" in page.inner_text("dialog")
+    page.go_back()
+    page.wait_for_selector("dialog", state="hidden")
+    assert (page.input_value("#search"), page.locator(".matrix button").count()) == ("crashed hop", 2)
+
+
+@needs_browser
+def test_the_page_works_by_keyboard_and_on_a_phone(visit):
+    page = visit("run.html")
+    page.set_viewport_size({"width": 390, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator(".matrix button[tabindex='0']").count() == 1
+    page.click("#jump")
+    for key in ("ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    assert page.locator(".matrix tbody th").nth(1).inner_text() in page.inner_text("dialog")
+    close = page.get_by_text("Close").bounding_box()
+    assert close["x"] + close["width"] <= 390
+    page.keyboard.press("Escape")
+    page.wait_for_selector("audio", state="detached")
+    assert "result=" not in page.url

@@ -171,7 +171,7 @@ def test_a_known_failure_gives_its_cause_and_users_text_stays_text(project, tmp_
     assert (found.known, found.verified, found.exit_status) == (True, True, 0)
     report = (project.folder / "out/report.md").read_text()
     assert r"\- \`\_\_call\_\_\` drops !\[it\](x) \& max_length" in report
-    assert report.endswith("max_length\n") and f"option note: {odd}\n````\n" in report
+    assert report.endswith(f"option note: {odd}\n````\n") and 'File "repro.py"' not in report
     assert f"KeyError: {odd!r}" in run_elsewhere(project, tmp_path).stderr
 
 

@@ -148,7 +148,7 @@ class Crashes(BaseSession):
         release = release_named(step, next(iter(case.releases), None))
         self.known.of(step)  # a wrong file is better found before the wait
         job = Job(step, case.clips, case.options, release, case.seed, phase=case.phase, ranks=case.ranks)
-        result = self.known.recognise(step, self.pool.run(job))
+        result = self.known.recognise(step, replace(self.pool.run(job), case=case.id or None))
         if result.verdict == Verdict.TRAINED:
             raise UsageError(f"{step.id} trains on this batch: there is nothing to show; name one that fails")
         repro = Repro(**{each.name: getattr(result, each.name) for each in fields(result)})

@@ -12,7 +12,7 @@ from oddclip.files.tables import read_table
 FORMAT = 1
 MOST_FILE_CLIPS = 2_000_000
 
-_OTHER_FILES = ("toolkit.toml", "known.toml", "pyproject.toml")
+_OTHER_FILES = ("toolkit.toml", "known.toml", "findings.toml", "pyproject.toml")
 
 
 def load_cases(paths: Iterable[Path]) -> list[Case]:

@@ -9,7 +9,7 @@ from oddclip.cases.case import EDITION, Case, matches
 from oddclip.judge.signature import SEPARATOR, place_of
 from oddclip.judge.verdict import Verdict
 from oddclip.known.editions import is_from_probe, is_judged_more_kindly, novelty
-from oddclip.known.failures import Baseline, Failure, Scope
+from oddclip.known.failures import Baseline, Failure, Scope, explained
 from oddclip.runner.result import Result
 
 # A message counts as reworded where more than this share of the words stay, fillers apart.
@@ -57,9 +57,9 @@ def assess(
         result = _noted(result, "a known failure needs the probes, which did not run")
     edition = _edition(baselines, case, scope, probes=is_from_probe(result))
     if here := [entry for entry in entries if entry.scope == scope]:
-        result = _within_scope(result, here, edition)
+        result = _within_scope(result, here, edition, baselines)
     elif entries:
-        result = _outside_scope(result, entries)
+        result = _outside_scope(result, entries, baselines)
     if (
         recorded == Verdict.TRAINED
         and is_refused(result)
@@ -109,7 +109,9 @@ def _edition(baselines: Sequence[Baseline], case: Case, scope: Scope, *, probes:
     return edition
 
 
-def _within_scope(result: Result, entries: Sequence[Failure], edition: int) -> Result:
+def _within_scope(
+    result: Result, entries: Sequence[Failure], edition: int, baselines: Sequence[Baseline]
+) -> Result:
     if result.objection is None:
         # An entry recorded under --strict, or for an expectation, says nothing about a run without it.
         if all(entry.intermittent or entry.verdict == result.verdict for entry in entries):
@@ -123,7 +125,7 @@ def _within_scope(result: Result, entries: Sequence[Failure], edition: int) -> R
         )
     for entry in entries:
         if (entry.signature, entry.verdict) == (identity(result), result.verdict):
-            return _excused(result, entry)
+            return _excused(result, entry, baselines)
     return replace(
         result,
         objection=f"the known failure changed: it was {entries[0].verdict} ({entries[0].signature}); "
@@ -131,12 +133,12 @@ def _within_scope(result: Result, entries: Sequence[Failure], edition: int) -> R
     )
 
 
-def _outside_scope(result: Result, entries: Sequence[Failure]) -> Result:
+def _outside_scope(result: Result, entries: Sequence[Failure], baselines: Sequence[Baseline]) -> Result:
     if result.objection is None:
         return _noted(result, f"this passes here, and is known to fail {_describe(entries[0].scope)}")
     for entry in entries:
         if entry.verdict == result.verdict and _is_same_failure(entry.signature, identity(result)):
-            return _noted(_excused(result, entry), f"known {_describe(entry.scope)}")
+            return _noted(_excused(result, entry, baselines), f"known {_describe(entry.scope)}")
     return result
 
 
@@ -151,8 +153,8 @@ def _is_same_failure(one: str, other: str) -> bool:
     return 2 * len(first & second) > _LEAST_SHARED * (len(first) + len(second))
 
 
-def _excused(result: Result, entry: Failure) -> Result:
-    return replace(result, known=True, objection=None, cause=result.cause or entry.cause or None)
+def _excused(result: Result, entry: Failure, baselines: Sequence[Baseline]) -> Result:
+    return explained(replace(result, objection=None), entry, baselines)
 
 
 def _noted(result: Result, note: str) -> Result:

@@ -1,15 +1,17 @@
 """Baselines as they are stored: each toolkit's own, and the user's on top."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from oddclip.cases.case import EDITION, PHASES
+from oddclip.clips.spec import format_clips, parse_clips
 from oddclip.files.paths import bundled
 from oddclip.files.tables import Scalar, Table, read_table
 from oddclip.judge.verdict import Verdict
 from oddclip.known.editions import REVISED_STEPS, SECOND_EDITION
+from oddclip.known.findings import Finding, read_findings
 from oddclip.runner.result import Result
 from oddclip.toolkits.file_steps import names_step
 from oddclip.toolkits.load import DEVICES
@@ -93,6 +95,7 @@ class Baseline:
     upgrades: tuple[Upgrade, ...] = ()
     edition: int = EDITION  # of all that `upgrades` leave out
     path: Path | None = None
+    findings: Mapping[str, Finding] = field(default_factory=dict, hash=False)  # of a toolkit's own file
 
     def on(self, step: Step) -> "Baseline":
         path = self.path or Path()
@@ -228,7 +231,8 @@ class KnownFailures:
         paths = [] if self._ignore else [path for path in (self._own, step.toolkit.known) if path]
         for path in paths:
             if path not in self._files:
-                self._files[path] = read_baseline(path)
+                findings = read_findings(path.parent, step.toolkit.name) if path == step.toolkit.known else {}
+                self._files[path] = replace(read_baseline(path), findings=findings)
         return [self._files[path].on(step) for path in dict.fromkeys(paths)]
 
     def of(self, step: Step) -> list[Failure]:
@@ -236,7 +240,7 @@ class KnownFailures:
         return [each for baseline in self.baselines(step) for each in baseline.failures]
 
     def recognise(self, step: Step, result: Result) -> Result:
-        """Marks a failure outside any case by its signature."""
+        """Marks a failure outside a run of cases by its signature."""
         scope = Scope.of(result, result.options, result.seed)
         same = [
             each
@@ -245,5 +249,29 @@ class KnownFailures:
         ]
         if not same or not result.verdict.is_defect:
             return result
-        # "nonfinite | loss" has many causes, so only a failure with a place is explained by its entry.
-        return replace(result, known=True, cause=same[0].cause or None if result.error_type else None)
+        baselines = self.baselines(step)
+        named = _findings_of_batch(baselines, result)
+        same.sort(key=lambda each: each.scope.release != scope.release)
+        # "nonfinite | loss" has many causes, so its entry explains only its cases and its finding's batch.
+        own = [each for each in same if each.finding in named or result.case in each.cases]
+        own = own or (same if result.error_type else [])
+        return explained(result, own[0], baselines) if own else replace(result, known=True)
+
+
+def explained(result: Result, entry: Failure, baselines: Sequence[Baseline]) -> Result:
+    """The result as the known failure `entry`, with its cause and its finding."""
+    finding = next(filter(None, (each.findings.get(entry.finding or "") for each in baselines)), None)
+    is_current = result.lock is None and result.release == entry.scope.release
+    return replace(
+        result,
+        known=True,
+        cause=result.cause or entry.cause or None,
+        finding=finding.as_told(is_current=is_current) if finding else None,
+    )
+
+
+def _findings_of_batch(baselines: Sequence[Baseline], result: Result) -> set[str]:
+    """Those whose smallest batch is the result's."""
+    findings = (each for baseline in baselines for each in baseline.findings.values())
+    here = (each for each in findings if each.step == result.step and each.clips)
+    return {each.name for each in here if format_clips(parse_clips(each.clips)) == result.clips}

@@ -35,6 +35,11 @@ class Finding:
         words = ["run", self.step, "-k", self.case] if self.case else ["try", self.step, *self.clips]
         return shlex.join(["oddclip", *words, *self.flags])
 
+    def as_told(self, *, is_current: bool) -> dict[str, str]:
+        """For `Result.finding`. The line and the batch hold only in the release that was traced."""
+        keys = ("name", "summary", "source", "step", "command") if is_current else ("name", "summary")
+        return {key: getattr(self, key) for key in keys}
+
 
 def read_findings(folder: Path, toolkit: str) -> dict[str, Finding]:
     """Those of the toolkit in `folder`, by name. A missing file has none; a wrong one raises UsageError."""

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.summary import Defect, group_failures, probe_tally, record_changes, setting_of, tally
-from oddclip.runner.explanation import explain, printable, summary_of
+from oddclip.reports.defects import sections_of, setting_of
+from oddclip.reports.summary import details, probe_tally, record_changes, tally, tell
+from oddclip.runner.explanation import printable
 from oddclip.runner.result import Result
 
 MOST_SUMMARY_BYTES = 900_000  # GitHub drops a summary of more than 1 MiB
@@ -42,7 +43,7 @@ def append_summary(results: Sequence[Result]) -> None:
 
 
 def job_summary(results: Sequence[Result]) -> str:
-    """The counts by step and each defect, as Markdown."""
+    """Each defect, and then the counts by step, as Markdown."""
     from oddclip.reports.pages import render
 
     verdicts = [verdict for verdict in Verdict if any(result.verdict == verdict for result in results)]
@@ -57,7 +58,9 @@ def job_summary(results: Sequence[Result]) -> str:
         heads=["step", *verdicts, "new"],
         rows=[[step, *(count[name] for name in [*verdicts, "new"])] for step, count in counts.items()],
         changes="\n".join(record_changes(results)),
-        defects=map(_details, group_failures(results)),
+        sections=sections_of(results),
+        details=details,
+        printable=printable,
     ).encode("utf-8", "backslashreplace")
     if len(whole) > MOST_SUMMARY_BYTES:
         whole = whole[:MOST_SUMMARY_BYTES].rpartition(b"\n\n")[0] + b"\n\nThe rest is in the results.\n"
@@ -68,25 +71,19 @@ def annotations(results: Sequence[Result]) -> list[str]:
     """The commands that mark where each new defect was raised. One from an upgrade is only a warning."""
     workspace = Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd())
     lines = []
-    defects = group_failures(results)
-    new, graced = [each for each in defects if not each.known], [each for each in defects if each.grace]
+    defects = [defect for section in sections_of(results) for defect in section.defects]
+    new = [each for each in defects if not each.example.known]
+    graced = [each for each in defects if each.example.grace]
     for defect in new[:MOST_ANNOTATIONS] + graced[:MOST_ANNOTATIONS]:
         example = defect.example
         fields = _place(example, workspace) | {
             "title": f"{example.step}: {defect.which_cases} {example.verdict}{setting_of(example)}"
         }
         properties = ",".join(f"{name}={_encoded(value, ':,')}" for name, value in fields.items())
-        level = "warning" if defect.grace else "error"
-        lines.append(f"::{level} {properties}::{_encoded(explain(example, rerun=True))}")
+        level = "warning" if example.grace else "error"
+        told = "\n".join(tell(defect))
+        lines.append(f"::{level} {properties}::{_encoded(told)}")
     return lines
-
-
-def _details(defect: Defect) -> tuple[str, str, str]:
-    example, steps = defect.example, ", ".join(defect.steps[:3])
-    verdict = example.verdict + setting_of(example)
-    title = f"{steps}: {defect.which_cases} {verdict}: {summary_of(example)[:120]}"
-    label = "upgrade" if defect.grace else "known" if defect.known else "NEW"
-    return label, title, f"{explain(example, rerun=True)}\n  cases    {', '.join(defect.cases[:40])}"
 
 
 def _encoded(words: str, special: str = "") -> str:

@@ -1,4 +1,4 @@
-"""The page of a run: the matrix of steps and cases, each failure in full, and clips to see and hear."""
+"""The page of a run: its defects, the matrix of steps and cases, and clips to see and hear."""
 
 import base64
 import io
@@ -16,18 +16,40 @@ import numpy as np
 import soundfile
 
 from oddclip.clips.clip import DEFAULT_ALPHABET, SyntheticClip
-from oddclip.clips.spec import describe_clip, parse_clips
+from oddclip.clips.spec import describe_clip
 from oddclip.clips.staging import stage_clips
-from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
+from oddclip.reports.defects import (
+    Defect,
+    Section,
+    heading_of,
+    sections_of,
+    setting_of,
+    subject_of,
+    synthetic,
+)
 from oddclip.reports.pages import MARKS, render
-from oddclip.reports.summary import group_failures, probe_tally, record_changes, setting_of, tally
+from oddclip.reports.summary import probe_tally, record_changes, tally
 from oddclip.runner.explanation import printable, probe_line, summary_of
 from oddclip.runner.result import Result
-from oddclip.units import counted, is_length
+from oddclip.units import counted, listed
 
 LOG_CHARACTERS = 1200
 _INSTALL_FOLDER = re.compile(r".*/(?:site|dist)-packages/|.*/(?=fixtures/)")
+
+_MEANINGS = {
+    Verdict.TRAINED: "it was learnt from",
+    Verdict.REJECTED: "a clear error",
+    Verdict.FILTERED: "left out, and the log says so",
+    Verdict.CRASHED: "an error that does not say what is wrong",
+    Verdict.NONFINITE: "NaN or infinity in training",
+    Verdict.DROPPED: "not learnt from, in silence",
+    Verdict.MISREAD: "taken for another sample rate",
+    Verdict.HUNG: "no end in time",
+    Verdict.OOM: "out of memory",
+    Verdict.ERROR: "the step could not be tested",
+    Verdict.SKIPPED: "not run",
+}
 
 
 class _Pool:
@@ -46,7 +68,8 @@ class _Pool:
 
 def run_page(results: Sequence[Result], earlier: Mapping[str, Result]) -> str:
     """`earlier` holds another run's results by test, or nothing."""
-    groups = group_failures(results)
+    placed = [(section, defect) for section in sections_of(results) for defect in section.defects]
+    groups = [defect for _, defect in placed]
     group_of = {id(result): number for number, group in enumerate(groups) for result in group.results}
     examples = {id(group.example) for group in groups}
     sounds, stacks, values = _Sounds(), _Pool(), _Pool()
@@ -68,6 +91,7 @@ def run_page(results: Sequence[Result], earlier: Mapping[str, Result]) -> str:
         "keys": list(rows[0]) if rows else [],
         "results": [[values.place(value) for value in row.values()] for row in rows],
         "values": values.values,
+        "defects": [_told(section, defect) for section, defect in placed],
         "stacks": stacks.values,
         "clips": sounds.clips,
         "marks": MARKS,
@@ -77,11 +101,20 @@ def run_page(results: Sequence[Result], earlier: Mapping[str, Result]) -> str:
         script="run.js",
         data=data,
         tally=tally(results),
+        subjects=listed(list(dict.fromkeys(map(heading_of, results))), 20),
+        meanings=_MEANINGS,
         probes=probe_tally(results),
         record_changes="\n".join(record_changes(results)),
         changed=sum(bool(row["earlier"]) for row in rows) if earlier else None,
         verdicts=[verdict for verdict in Verdict if any(result.verdict == verdict for result in results)],
     )
+
+
+def _told(section: Section, defect: Defect) -> dict[str, str]:
+    words = {
+        key: printable(getattr(defect, key)) for key in ("headline", "place", "extent", "command", "fix")
+    }
+    return words | {"label": section.label, "title": section.title}
 
 
 def _column_names(results: Sequence[Result]) -> list[str]:
@@ -109,7 +142,7 @@ def _shown(result: Result, stacks: _Pool) -> dict[str, Any]:
     plain = ("verdict", "reason", "why", "cause", "way_out", "report", "known", "objection", "signature")
     versions = [f"{name} {version}" for name, version in result.versions.items()]
     return {key: getattr(result, key) for key in plain} | {
-        "toolkit": result.step.partition("/")[0] if not re.search(r"[:{]", result.step) else result.step,
+        "toolkit": subject_of(result.step),
         "setting": setting_of(result),
         "probes": [probe_line(each) for each in result.probes],
         "command": result.command,
@@ -163,7 +196,7 @@ class _Sounds:
         """Each kind of clip in the batch, as its place in `clips` and its count."""
         shown, position = [], 0
         for spec in result.clips[:MOST_CLIPS_SHOWN]:
-            clips = _synthetic(spec)
+            clips = synthetic(spec)  # none of a real file: a page gets passed around, and its audio must not
             key = (clips[0], position, result.seed) if clips else spec
             if key not in self._places:
                 self._places[key] = len(self.clips)
@@ -196,15 +229,6 @@ class _Sounds:
         self._room -= len(sound or "")
         peaks = [[round(17 * float(bar.min())), round(17 * float(bar.max()))] for bar in bars]
         return {"peaks": peaks, "sound": sound if self._room >= 0 else None}
-
-
-def _synthetic(spec: str) -> list[SyntheticClip]:
-    """None for a real file: a page gets passed around, and its owner's audio must not be."""
-    try:
-        clips = parse_clips([spec]) if is_length(spec.partition(",")[0]) else ()
-    except UsageError:
-        return []
-    return [clip for clip in clips if isinstance(clip, SyntheticClip)]
 
 
 def _playable(wave: Any, rate: int) -> str:

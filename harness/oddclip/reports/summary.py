@@ -3,80 +3,17 @@
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from oddclip.judge.verdict import Verdict
+from oddclip.reports.defects import Defect, sections_of, setting_of
 from oddclip.runner.explanation import explain, printable, summary_of
 from oddclip.runner.result import Result
 from oddclip.units import counted, listed
 
-# Beyond this many known defects, each takes two lines.
-MOST_TOLD_IN_FULL = 20
-
-
-@dataclass(frozen=True)
-class Defect:
-    """Failures with one signature, so that one defect is told once."""
-
-    results: tuple[Result, ...]
-
-    @property
-    def example(self) -> Result:
-        """The one with the simplest batch."""
-        return min(self.results, key=lambda result: len(result.rerun))
-
-    @property
-    def known(self) -> bool:
-        return self.results[0].known
-
-    @property
-    def grace(self) -> str | None:
-        return self.results[0].grace
-
-    @property
-    def steps(self) -> list[str]:
-        return list(dict.fromkeys(result.step for result in self.results))
-
-    @property
-    def cases(self) -> list[str]:
-        return list(dict.fromkeys(result.case or "" for result in self.results))
-
-    @property
-    def which_cases(self) -> str:
-        return f"{len(self.cases)} cases" if len(self.cases) > 1 else self.cases[0]
-
-
-def group_failures(results: Sequence[Result]) -> list[Defect]:
-    """Errors first, then new failures, then known ones; the larger before the smaller."""
-    gathered: dict[object, list[Result]] = defaultdict(list)
-    for result in results:
-        if result.known or result.objection:
-            gathered[_key(result)].append(result)
-    defects = [Defect(tuple(each)) for each in gathered.values()]
-    return sorted(defects, key=lambda d: (d.example.verdict != Verdict.ERROR, d.known, -len(d.results)))
-
-
-def _key(result: Result) -> object:
-    what = result.signature or result.reason
-    # Without a traceback, a signature is shared by unrelated defects. Toolkit and cause tell them apart.
-    apart = None if result.error_type else (result.step.partition("/")[0], result.cause)
-    objection = result.objection if result.objection != result.reason else None
-    return (
-        result.known,
-        result.verdict,
-        what,
-        apart,
-        objection,
-        result.report,
-        result.grace,
-        setting_of(result),
-    )
-
-
-def setting_of(result: Result) -> str:
-    """To follow a verdict, where it is not of training in one process."""
-    phase = " in validation" if result.phase == "valid" else ""
-    return phase + (f" on {result.ranks} ranks" if result.ranks > 1 else "")
+# Beyond this many, known defects are told without their errors and numbers.
+MOST_TOLD_IN_FULL = 3
+_INDENT = 13
 
 
 def tally(results: Sequence[Result]) -> str:
@@ -102,19 +39,20 @@ def probe_tally(results: Sequence[Result]) -> str:
 
 
 def summarize(results: Sequence[Result], *, verbose: bool = False) -> list[str]:
-    """Lines for a terminal: each defect once, remarks, and the tally."""
-    defects = group_failures(results)
-    brief = not verbose and sum(defect.known for defect in defects) > MOST_TOLD_IN_FULL
+    """Lines for a terminal: each defect once and the worst first, then remarks and the tally."""
+    sections = sections_of(results)
+    known = sum(len(section.defects) for section in sections if section.label == "KNOWN")
+    is_brief = not verbose and known > MOST_TOLD_IN_FULL
+    has_news = any(section.label != "KNOWN" for section in sections)
     lines: list[str] = []
-    # New failures come last, where the eye lands.
-    for defect in sorted(defects, key=lambda defect: (not defect.known, bool(defect.grace))):
-        lines += (
-            _briefly(defect)
-            if brief and defect.known and not defect.grace
-            else [*_in_full(defect, verbose), ""]
-        )
-    if brief:
-        lines += ["-v tells each known failure in full.", ""]
+    for section in sections:
+        lines += [f"{section.label} {section.title}", ""]
+        is_short = is_brief and section.label == "KNOWN"
+        # Many known defects would push the news off the screen.
+        for defect in [] if is_short and has_news else section.defects:
+            lines += [*tell(defect, in_full=not is_short, verbose=verbose), ""]
+    if is_brief:
+        lines += ["-v tells each known defect in full.", ""]
     lines += [
         *_twins(results),
         *_rates(results),
@@ -148,24 +86,36 @@ def record_changes(results: Sequence[Result]) -> list[str]:
     return [printable(line) for line in lines]
 
 
-def _heading(defect: Defect) -> str:
-    label = "KNOWN" if defect.known else "ERROR" if defect.example.verdict == Verdict.ERROR else "FAILED"
-    verdict = defect.example.verdict + setting_of(defect.example)
-    label = "UPGRADE" if defect.grace else label
-    return f"{label} {listed(defect.steps, 3)}  {defect.which_cases}  {verdict}"
+def tell(defect: Defect, *, in_full: bool = True, verbose: bool = False) -> list[str]:
+    """The verdict and the headline, and under them the `details`."""
+    lines = textwrap.wrap(
+        printable(defect.headline),
+        110,
+        initial_indent=f"  {defect.example.verdict}".ljust(_INDENT),
+        subsequent_indent=" " * _INDENT,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return lines + details(defect, in_full=in_full, verbose=verbose)
 
 
-def _briefly(defect: Defect) -> list[str]:
-    return [
-        f"{_heading(defect)}: {summary_of(defect.example)[:110]}",
-        f"  {defect.example.rerun}",
-    ]
+def details(defect: Defect, *, in_full: bool = True, verbose: bool = False) -> list[str]:
+    """Where it is, how to see it and how to fix it. `in_full` adds the batch, the error and the numbers."""
+    example = defect.example
+    lines = _rows({"at": defect.place, "seen in": defect.extent})
+    if in_full:
+        cause = None if example.cause == defect.headline else example.cause
+        told = replace(example, case=None, cause=cause, finding=None)
+        rows = explain(told, traceback=verbose and not example.known).splitlines()[1:]
+        lines += _rows({"cases": listed(defect.cases, 1000 if verbose else 4) if defect.cases[1:] else ""})
+        lines += [f"  {line}" for line in rows]
+    elif not (example.finding or example.cause):
+        lines += _rows({"error" if example.error_type else "why": summary_of(example)[:300]})
+    return [printable(line) for line in (*lines, *_rows({"rerun": defect.command, "fix": defect.fix}))]
 
 
-def _in_full(defect: Defect, verbose: bool) -> list[str]:
-    rows = explain(replace(defect.example, case=None), traceback=verbose and not defect.known, rerun=True)
-    cases = [f"  {'cases':8} {listed(defect.cases, 1000 if verbose else 4)}"]
-    return [_heading(defect), *(cases if len(defect.cases) > 1 else []), *rows.splitlines()[1:]]
+def _rows(rows: dict[str, str]) -> list[str]:
+    return [f"    {label}".ljust(_INDENT) + text for label, text in rows.items() if text]
 
 
 def _twins(results: Sequence[Result]) -> list[str]:

@@ -33,7 +33,7 @@ _FILE_NAME = re.compile(r"""(?<=["'])[\w-][\w ./-]{0,200}\.\w{1,12}(?=["'])""")
 _WORD = re.compile(r"[\w./-]{1,200}")
 _CONFIG_PATH = re.compile(r"""config_(?:path|dir)\s*=\s*["']([^"']+)""")  # Hydra's
 _SCRIPTS_AND_SETTINGS = (".sh", ".bash", "", ".yaml", ".yml")
-_BOOKKEEPING = ("toolkit.toml", "known.toml")
+_BOOKKEEPING = ("toolkit.toml", "known.toml", "findings.toml")
 
 
 @dataclass(frozen=True)

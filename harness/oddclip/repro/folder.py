@@ -68,7 +68,7 @@ def write_repro(folder: Path, exhibit: Exhibit) -> tuple[list[str], bool | None,
         verified = shows(run, result) if run else None
         output = run.output if run and verified else f"{result.log}\n{format_traceback(result)}"
         places = _places(exhibit, run)
-        report = _render_report(exhibit, code, data, output, places)
+        report = _render_report(exhibit, code, data, output, places, run.search_path if run else [])
         (draft / "report.md").write_text(report, "utf-8", "backslashreplace")
         files = _files_in(draft)
     said = _last_lines(without_places(run.output, places), 12) if run and not verified else []
@@ -141,6 +141,8 @@ _LIBRARY = re.compile(
 )
 _SCRATCH = re.compile(r"(?<![\w.])/[^\s\"']*?/(?:repro-\w{6,8}|oddclip-run-\w+/\d+)/")
 _HOME = re.compile(r"(?<![\w.])/(?:home|Users)/[^\s/\"']+")
+# The script's own frames, and Python's underlining.
+_PLUMBING = re.compile(r'(?m)^  File "repro\.py", .*\n(?:    .*\n)*|^ +[~^]+\n')
 # An underscore between letters is plain text already. The last two would start a list.
 _MARKDOWN = re.compile(r"[\\`*<>\[\]#|~&$]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=\d)[.)](?= )")
 
@@ -161,8 +163,10 @@ def _last_lines(output: str, most: int) -> list[str]:
     return ["...", *lines[-most:]] if len(lines) > most else lines
 
 
-def _render_report(exhibit: Exhibit, code: Code, data: Data, output: str, places: Mapping[str, str]) -> str:
-    """`output` is what the failing run printed."""
+def _render_report(
+    exhibit: Exhibit, code: Code, data: Data, output: str, places: Mapping[str, str], folders: Sequence[str]
+) -> str:
+    """`output` is what the failing run printed, and `folders` are where its Python imports from."""
     step, result, report = exhibit.step, exhibit.result, exhibit.case.report
 
     def plain(text: str) -> str:
@@ -174,6 +178,8 @@ def _render_report(exhibit: Exhibit, code: Code, data: Data, output: str, places
         "prose": lambda text: _MARKDOWN.sub(r"\\\g<0>", " ".join(plain(text).split())),
         "link": lambda url: f"<{quote(url, safe=':/?#@!$&()*+,;=%')}>",
     }
+    finding = result.finding or {}
+    lines = MOST_LINES if result.errors and result.errors[0]["frames"] else MOST_LINES // 3
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
     facts = {"device": result.device_name or result.device, "versions": versions, "seed": result.seed}
     facts |= {f"option {name}": show_scalar(value) for name, value in result.options.items()}
@@ -193,10 +199,22 @@ def _render_report(exhibit: Exhibit, code: Code, data: Data, output: str, places
         headline=plain(summary_of(result) if result.error_type else result.reason)[:MOST_COLUMNS],
         kinds=_kinds(exhibit.case.clips, data.clips),
         commands=_commands(exhibit),
-        output=_last_lines(without_places(output, places), MOST_LINES),
+        output=_last_lines(_PLUMBING.sub("", without_places(output, places)), lines),
         facts=[f"{name}: {value}" for name, value in facts.items()],
         cause=(report and report.cause) or result.cause,
+        summary=finding.get("summary"),
+        source=finding.get("source"),
+        excerpt=_excerpt(finding["source"], folders) if "source" in finding else [],
     )
+
+
+def _excerpt(source: str, folders: Sequence[str]) -> list[str]:
+    """The line that `source` names, marked among its neighbours. Empty if it is not installed."""
+    name, _, number = source.rpartition(":")
+    file = next((Path(folder, name) for folder in folders if os.path.isfile(Path(folder, name))), None)
+    lines = enumerate(file.read_text("utf-8", "replace").split("\n") if file else [], 1)
+    near = ((at, line) for at, line in lines if abs(at - int(number)) <= 3)
+    return [f"{'>' if at == int(number) else ' '} {at:4}  {line}".rstrip() for at, line in near]
 
 
 def _name_of(step: Step, data: Data) -> str:

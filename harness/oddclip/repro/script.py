@@ -39,6 +39,7 @@ _CHECKS = {
     "optimizers": (Reason.OPTIMIZER_SKIPPED,),
     "ctc": (Reason.LOSS_ZEROED, Reason.ZEROING_ANNOUNCED),
 }
+_CORRUPTION = ["SIGSEGV", "SIGABRT"]
 _IMPORT_TIME = re.compile(r"import time:.*\| +(\w*).*\n")
 
 
@@ -230,7 +231,11 @@ def shows(run: ScriptRun, result: Result) -> bool:
     if result.error_type is None:
         return f"FAILED, {_said(result)}: " in run.output
     if ended := re.fullmatch(r"crashed \| (.+) \| (SIG\w+)", result.signature or ""):
-        return f"{ended[1]} ended with signal {getattr(signal, ended[2], 0):d}" in run.output
+        # A write out of bounds ends in either of two signals, as the heap happens to lie.
+        names = _CORRUPTION if ended[2] in _CORRUPTION else [ended[2]]
+        return any(
+            f"{ended[1]} ended with signal {getattr(signal, each, 0):d}\n" in run.output for each in names
+        )
     opening = result.message.strip().partition("\n")[0][:200] or result.error_type or ""
     # Numbers and paths differ between runs.
     words = re.findall(r"[^\W\d]+", re.sub(r"\S*[/\d]\S*", " ", opening))

@@ -92,6 +92,7 @@ def _rows(result: Result, traceback: bool) -> list[tuple[str, str]]:
         ("numbers", _numbers(result)),
         ("probes", "\n".join(map(probe_line, result.probes))),
         ("cause", _wrapped(result.cause)),
+        ("source", (result.finding or {}).get("source", "")),
         ("way out", _wrapped(result.way_out)),
         ("report", result.report or ""),
         *(("note", note) for note in result.notes),

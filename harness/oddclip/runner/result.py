@@ -80,6 +80,9 @@ class Result:
     recorded: str | None = None  # the case's verdict in the baseline
     grace: str | None = None  # why it counts as `known` until the next --record
     record_change: str | None = None  # "accepted" by --record, or "pruned" as fixed
+    # The toolkit's finding that a known failure shows: its `name` and `summary` and, on the default release,
+    # its `source` line, and the `step` and `command` of its smallest batch.
+    finding: dict[str, str] | None = None
 
     @property
     def passed(self) -> bool:

@@ -21,13 +21,14 @@ const link = (url) => (/^https?:\/\//.test(url) ? make("a", { href: url, rel: "n
 const lines = (texts) => texts.length > 0 && texts.map((text) => make("div", {}, text));
 // A command can be any length. Its end tells merged runs apart.
 const shortened = (name) => (name.length > 56 ? `${name.slice(0, 32)}…${name.slice(-20)}` : name);
+const nameOf = (result) => `${result.column}, ${result.row}`;
 const row = (...cells) => make("tr", {}, cells.map((each) => make("td", {}, each)));
 
 function cell(result) {
   const state = [result.objection && "new", result.earlier && "changed"].filter(Boolean);
-  const label = `${result.column}, ${result.row}: ${[result.verdict + result.setting, ...state].join(", ")}`;
+  const label = `${nameOf(result)}: ${[result.verdict + result.setting, ...state].join(", ")}`;
   const classes = ["badge", result.verdict, ...state, ...(shown(result) ? [] : ["dimmed"])].join(" ");
-  const attributes = { class: classes, title: label, "aria-label": label, onclick: () => inspect(result) };
+  const attributes = { class: classes, title: label, "aria-label": label, onclick: () => go(result) };
   return make("button", attributes, data.marks[result.verdict]);
 }
 
@@ -48,8 +49,11 @@ function traceback(errors) {
     at > 0 && "\nwhich caused:\n", ...data.stacks[frames].map(frame), `${type}: ${message}\n`]));
 }
 
+const definitions = (rows) => make("dl", {}, rows.filter(([, value]) => value).flatMap(([name, value]) =>
+  [make("dt", {}, name), make("dd", {}, value)]));
+
 function facts(result, ...more) {
-  const rows = [
+  return definitions([
     ["problem", result.objection !== result.reason && result.objection],
     ["upgrade", result.grace],
     ["changed", result.earlier && `it was ${result.earlier}`],
@@ -70,9 +74,7 @@ function facts(result, ...more) {
       [traceback(result.errors), make("span", { class: "faint" }, "▶ marks the toolkit's own code.")]],
     ["log", result.log && make("pre", {}, result.log)],
     ["ran on", result.surroundings],
-  ];
-  return make("dl", {}, rows.filter(([, value]) => value).flatMap(([name, value]) =>
-    [make("dt", {}, name), make("dd", {}, value)]));
+  ]);
 }
 
 function inspect(result) {
@@ -81,15 +83,32 @@ function inspect(result) {
     make("form", { method: "dialog" }, make("button", { class: "plain" }, "Close")),
     make("h2", {}, badge(result.verdict), ` ${result.verdict}${result.setting}${result.grace ? " (upgrade)" : result.known ? " (known)" : ""}: ${result.column}`),
     facts(result));
-  dialog.showModal();
+  if (!dialog.open) dialog.showModal();
 }
 
 function shown(result) {
   const [words, toolkit, verdict] = ["search", "toolkit", "verdict"].map((id) => byId(id).value);
-  result.words ??= `${result.column} ${result.row}${result.setting} ${result.summary} ${result.cause}`.toLowerCase();
+  result.words ??= [nameOf(result), result.verdict, result.summary, result.cause, result.signature,
+    data.defects[result.group]?.headline].join(" ").toLowerCase();
   const kinds = { "": true, failing: result.group !== null, new: result.objection, changed: result.earlier };
   return (verdict in kinds ? kinds[verdict] : result.verdict === verdict) && (!toolkit || result.toolkit === toolkit) &&
     words.toLowerCase().split(/\s+/).every((word) => result.words.includes(word));
+}
+
+// The matrix is one stop for Tab, and the arrow keys move within it.
+function moveFocus(event) {
+  const [down, right] = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key] ?? [];
+  if (down === undefined || event.altKey) return;
+  event.preventDefault();
+  const [table, from] = [event.currentTarget, event.target.parentElement];
+  for (let far = 1, to; (to = table.rows[from.parentElement.rowIndex + far * down]?.cells[from.cellIndex + far * right]); far++) {
+    const button = to.querySelector("button");
+    if (button) {
+      [event.target.tabIndex, button.tabIndex] = [-1, 0];
+      table.parentElement.style.scrollPaddingTop = `${table.tHead.offsetHeight}px`;
+      return button.focus();
+    }
+  }
 }
 
 function matrix(visible) {
@@ -102,21 +121,25 @@ function matrix(visible) {
   }));
   const heads = columns.map(([column], at) =>
     make("th", { scope: "col", title: column, ...edge(at) }, make("span", {}, shortened(column))));
-  return visible.length ? [make("table", { class: "matrix" },
+  return visible.length ? [make("table", { class: "matrix", onkeydown: moveFocus },
     make("thead", {}, make("tr", {}, make("th", {}), heads)),
     make("tbody", {}, distinct(visible.map((result) => result.row)).map(line)))] : [];
 }
 
-function group(members) {
+function defect(members, at, all) {
+  const told = data.defects[members[0].group];
   const example = members.find((result) => result.example) ?? members[0];
-  const steps = distinct(members.map((result) => result.column));
-  const details = make("details", {}, make("summary", {}, badge(example.verdict),
-    make("b", {}, ` ${example.grace ? "upgrade" : example.known ? "known" : "NEW"} `), example.summary, " ",
-    make("span", { class: "faint" }, `${members.length} × in ${steps.join(", ")}${example.setting && ","}${example.setting}`)));
+  const details = make("details", {}, make("summary", {}, "an example in full"));
   details.addEventListener("toggle", () => details.append(facts(example,
     ["signature", example.signature && make("code", {}, example.signature)],
     ["cases", distinct(members.map((result) => result.row)).join(", ")])), { once: true });
-  return details;
+  const code = (text) => text && make("code", {}, text);
+  const isFirst = at === 0 || data.defects[all[at - 1][0].group].title !== told.title;
+  return [isFirst && make("h3", {}, told.title), make("article", {},
+    make("p", {}, badge(example.verdict), make("b", {}, ` ${example.verdict} `), told.headline),
+    definitions([["at", code(told.place)], ["error", !example.cause && example.errors.length > 0 && code(example.summary)],
+      ["seen in", told.extent], ["rerun", code(told.command)], ["fix", code(told.fix)]]),
+    details)].filter(Boolean);
 }
 
 function fill(id, nodes) {
@@ -130,15 +153,48 @@ function draw() {
   const groups = distinct(failing.map((result) => result.group)).map((at) => failing.filter((each) => each.group === at));
   fill("changes", visible.filter((result) => result.earlier).map((result) =>
     row([cell(result), ` ${result.verdict}`], result.column, result.row, `was ${result.earlier}`)));
-  fill("new", groups.filter(([first]) => !first.known).map(group));
+  for (const [id, ...labels] of [["new", "ERROR", "FAILED"], ["upgrade", "UPGRADE"], ["known", "KNOWN"]]) {
+    fill(id, groups.filter(([first]) => labels.includes(data.defects[first.group].label)).flatMap(defect));
+  }
   fill("matrix", matrix(visible.filter((result) => !result.report)));
+  byId("matrix").querySelectorAll("button").forEach((button, at) => (button.tabIndex = at ? -1 : 0));
   fill("reports", visible.filter((result) => result.report).map((result) =>
     row([cell(result), ` ${result.verdict}`], result.row, result.column, result.why)));
-  fill("upgrade", groups.filter(([first]) => first.grace).map(group));
-  fill("known", groups.filter(([first]) => first.known && !first.grace).map(group));
   byId("count").textContent = `${visible.length} of ${results.length} results`;
 }
 
+// The address holds the filters and the open result, so that either can be linked.
+const FILTERS = ["search", "toolkit", "verdict"];
+let drawn;
+
+function go(result) {
+  const state = [...FILTERS.map((id) => [id, byId(id).value]), ["result", result && nameOf(result)]];
+  const address = `#${new URLSearchParams(state.filter(([, value]) => value))}`;
+  history[result ? "pushState" : "replaceState"](null, "", address);
+  follow();
+}
+
+function follow() {
+  const state = new URLSearchParams(location.hash.slice(1));
+  for (const id of FILTERS) {
+    byId(id).value = state.get(id) ?? "";
+    if (byId(id).selectedIndex < 0) byId(id).value = "";
+  }
+  const filters = FILTERS.map((id) => byId(id).value).join("\n");
+  if (filters !== drawn) draw();
+  drawn = filters;
+  const result = results.find((each) => nameOf(each) === state.get("result"));
+  if (result) inspect(result);
+  else byId("detail").close();
+}
+
 byId("toolkit").append(...distinct(results.map((result) => result.toolkit)).map((name) => make("option", { value: name }, shortened(name))));
-for (const id of ["search", "toolkit", "verdict"]) byId(id).oninput = draw;
-draw();
+for (const id of FILTERS) byId(id).oninput = () => go();
+byId("jump").onclick = () => byId("matrix").querySelector("[tabindex='0']")?.focus();
+byId("detail").onclose = ({ target }) => {
+  if (target.open) return;
+  target.replaceChildren(); // which stops its sound
+  go();
+};
+window.onhashchange = window.onpageshow = follow;
+follow();
