@@ -53,7 +53,7 @@ def test_a_released_baseline_stays_green_and_every_output_lists_what_the_upgrade
     merged = old.call("merge", "run.json")
     assert (done.returncode, merged.returncode, (old.folder / "known.toml").read_text()) == (0, 0, before)
     for text in (done.stdout, merged.stdout):
-        assert "UPGRADE train.py: 1 defect (2 of " in text
+        assert "UPGRADE train.py: 4 defects (5 of 10 cases)" in text
         assert "from the upgrade, 0 new" in text
     assert "remembers no passes until --record" in done.stdout
     assert ("::warning " in done.stdout, "::error" in done.stdout) == (True, False)

@@ -50,14 +50,14 @@ def only_defect(*results):
 @pytest.mark.parametrize(
     ("batches", "headline", "has_fix"),
     [
-        (["399,count=2", "160", "182,rate=8000"], "Short clips (10 ms to 24.9 ms) crash the step.", True),
+        (["399,count=2", "160", "182,rate=8000"], "Short clips (160 to 399 samples) crash the step.", True),
         (["2s,channels=2", "0.5s,channels=6"], "Clips with several channels crash the step.", True),
         (
             ["2s,chars=0", "3s,chars=0", "40s"],
-            "Empty transcripts and long clips (40 s) crash the step.",
+            "Empty transcripts and long clips (from 40 s) crash the step.",
             True,
         ),
-        (["400 2s"], "Short clips (25 ms) crash the step.", False),
+        (["400 2s"], "Short clips (400 samples) crash the step.", False),
         (["0.5s,signal=nan"], "Samples that are not finite crash the step.", False),
         (["2s,damage=truncated", "2s"], "Damaged files and other batches crash the step.", False),
         (["missing.wav"], "Some batches crash the step.", False),

@@ -106,7 +106,7 @@ def test_defects_lead_the_page_with_a_command_that_shows_them(visit, folder):
     page = visit("run.html")
     defect = page.locator("#new article")
     assert defect.bounding_box()["y"] < page.locator("#matrix").bounding_box()["y"]
-    assert "Short clips (9.94 ms to 25 ms) crash the step." in defect.inner_text()
+    assert "Short clips (159 to 400 samples) crash the step." in defect.inner_text()
     assert "train.py:8" in defect.inner_text()
     command = shlex.split(defect.get_by_text("oddclip try").inner_text())
     assert "crashed" in Project(folder / "again").call("try", f"../{command[2]}", *command[3:]).stdout

@@ -106,8 +106,9 @@ class Defect:
         """The finding's line, or the innermost line of the user's own code."""
         if source := (self.example.finding or {}).get("source"):
             return source
-        frames = [frame for error in self.example.errors[:1] for frame in error["frames"] if frame["toolkit"]]
-        for frame in reversed(frames):
+        errors = [each for each in self.example.errors if each["type"] == self.example.error_type]
+        frames = [frame for error in errors[:1] or self.example.errors for frame in error["frames"]]
+        for frame in (each for each in reversed(frames) if each["toolkit"]):
             file = Path(frame["file"])
             if not re.search("(site|dist)-packages", str(file)) and not file.is_relative_to(
                 bundled("fixtures")
@@ -119,7 +120,7 @@ class Defect:
     @property
     def extent(self) -> str:
         """Its steps and its cases, and any verdicts and phases beside the example's."""
-        steps = [step.removeprefix(subject_of(step))[1:] for step in self.steps]
+        steps = [step.removeprefix(f"{subject_of(step)}/") for step in self.steps if "{" not in step]
         ways = dict.fromkeys(each.verdict + setting_of(each) for each in (self.example, *self.results))
         cases = counted(len(self.results), "case") if len(self.results) > 1 else self.cases[0]
         told = ", ".join(ways) if list(ways) != [self.example.verdict] else ""
@@ -159,9 +160,11 @@ class Defect:
             return kind
         pick = min if kind == SHORT else max
         batches = (clips_of(result) for result in self.results if kind in _oddities_of(result))
-        times = [pick(clip.at_rate(SyntheticClip.rate).samples for clip in clips) for clips in batches]
-        ends = dict.fromkeys(map(describe_time, (min(times), max(times))))
-        return f"{kind} ({' to '.join(ends)})"
+        lengths = [pick(clip.at_rate(SyntheticClip.rate).samples for clip in clips) for clips in batches]
+        least, most = min(lengths), max(lengths)
+        if kind == LONG:
+            return f"{kind} (from {describe_time(least)})"
+        return f"{kind} ({f'{least:,} to ' if least < most else ''}{counted(most, 'sample')})"
 
 
 @dataclass(frozen=True)
