@@ -95,7 +95,7 @@ class BaseSession:
         own, ignore = self.settings.known, self.settings.no_known
         if self._needs_known and own and not ignore and not own.exists():
             raise UsageError(f"{own}: there is no such file of known failures; a run with --record makes it")
-        return KnownFailures(own, ignore=ignore)
+        return KnownFailures(own, ignore=ignore, cases=lambda: self.cases)
 
     def expect_record(self) -> None:
         """The files of known failures are to be written: the user's may be missing, and all are read anew."""

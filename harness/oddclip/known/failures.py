@@ -1,11 +1,11 @@
 """Baselines as they are stored: each toolkit's own, and the user's on top."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from oddclip.cases.case import EDITION, PHASES
+from oddclip.cases.case import EDITION, PHASES, Case
 from oddclip.clips.spec import format_clips, parse_clips
 from oddclip.files.paths import bundled
 from oddclip.files.tables import Scalar, Table, read_table
@@ -221,8 +221,12 @@ def _positive(table: Table, key: str, default: int) -> int:
 class KnownFailures:
     """The entries of the user's file `own` and of each toolkit's. A file is read once, when it is needed."""
 
-    def __init__(self, own: Path | None = None, *, ignore: bool = False) -> None:
+    def __init__(
+        self, own: Path | None = None, *, ignore: bool = False, cases: Callable[[], Iterable[Case]] = tuple
+    ) -> None:
+        """`cases` is called only where one signature has several causes."""
         self._own = own
+        self._cases = cases
         self._ignore = ignore
         self._files: dict[Path, Baseline] = {}
 
@@ -254,8 +258,21 @@ class KnownFailures:
         same.sort(key=lambda each: each.scope.release != scope.release)
         # "nonfinite | loss" has many causes, so its entry explains only its cases and its finding's batch.
         own = [each for each in same if each.finding in named or result.case in each.cases]
-        own = own or (same if result.error_type else [])
+        own = own or (self._explaining(step, result, same) if result.error_type else [])
         return explained(result, own[0], baselines) if own else replace(result, known=True)
+
+    def _explaining(self, step: Step, result: Result, entries: list[Failure]) -> list[Failure]:
+        """Of several causes with one signature, each is known to explain only its own cases' batches."""
+        if len({each.finding or each.cause for each in entries} - {""}) <= 1:
+            return entries
+        defaults = dict(step.options or {})
+        ran = (result.clips, defaults | result.options)
+        ids = {
+            case.id
+            for case in self._cases()
+            if (format_clips(case.clips), defaults | dict(case.options)) == ran
+        }
+        return [each for each in entries if not ids.isdisjoint(each.cases)]
 
 
 def explained(result: Result, entry: Failure, baselines: Sequence[Baseline]) -> Result:
