@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 
@@ -82,6 +82,7 @@ class Campaign:
         self._waves = memory.waves
         self._limit: float | None = None
         self._traces = False
+        self._like = Job(fit.step, ())  # all of a job but its batch
         self._started, self._first_run = time.monotonic(), pool.runs
         self._pace = 0.0  # seconds for a run, with all workers busy
 
@@ -108,7 +109,7 @@ class Campaign:
                 reserve = min(_SHARE_TO_SHRINK * seconds, pending * _RUNS_TO_SHRINK * self._pace)
                 if pending and search.seconds_left <= reserve:
                     self._refine(search.seconds_left)
-                self._explore(search)
+                deque(self._explore(search), maxlen=0)
                 self._confirm()
         self.stopped = search.stopped
         if self.stopped != Stop.INTERRUPTED:
@@ -123,8 +124,18 @@ class Campaign:
                 self.unconfirmed[behaviour] = self.findings.pop(behaviour).result
         self.unconfirmed = {key: each for key, each in self.unconfirmed.items() if key not in self.findings}
 
+    def explore(self, search: Search, like: Job) -> Iterator[Hit]:
+        """Each batch as it is tried, with the options and release of `like`, until `search` is spent.
+
+        For a caller that looks for one failure: nothing is confirmed or shrunk.
+        """
+        self._like = replace(like, step=self._fit.step)
+        self._begin(search)
+        while True:
+            yield from self._explore(search)
+
     def _job(self, batch: Input, *, traced: bool = False) -> Job:
-        return Job(self._fit.step, batch.clips, seed=batch.seed, traced=traced, timeout=self._limit)
+        return replace(self._like, clips=batch.clips, seed=batch.seed, traced=traced, timeout=self._limit)
 
     def _begin(self, search: Search) -> None:
         healthy = self._mutator.healthy
@@ -144,14 +155,16 @@ class Campaign:
             self._steering.learn(Candidate(healthy), first, Behaviour.of(plain))
         self._limit = max(_LEAST_SECONDS, _PATIENCE * seconds)
 
-    def _explore(self, search: Search) -> None:
+    def _explore(self, search: Search) -> Iterator[Hit]:
         wave, began = self._next_wave(), time.monotonic()
         jobs = [self._job(each.batch, traced=self._traces) for each in wave]
         results = {}
         for index, result in search.run_each(jobs, memo=False):
             results[index] = result
+            hit = Hit(replace(jobs[index], traced=False), _untraced(result))
             if not result.passed and result.verdict not in (Verdict.ERROR, Verdict.SKIPPED):
-                self._suspects.append((index, replace(jobs[index], traced=False), _untraced(result)))
+                self._suspects.append((index, hit.job, hit.result))
+            yield hit
         self._waves += 1
         self._pace = (time.monotonic() - began) / len(wave)
         if all(each.verdict == Verdict.ERROR for each in results.values()):
