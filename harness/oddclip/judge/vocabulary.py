@@ -137,6 +137,7 @@ FAULT = _words(
     r"|non-positive|(?:re-?sample|downmix)|(?:below|above|over|under|outside|beyond"
     r"|past) (?:(?:the|our|its|\w+'s) )?(?:-?\d[\d.]* ?\w*|(?:\w+ )?(?:limit|range|floor|cap|threshold"
     r"|vocab\w*|alphabet))|out of (?:range|bounds)|out[- ]of[- ]vocab\w*|oov"
+    r"|(?:must|should) be (?:<=?|less than|smaller than) (?:the )?vocab\w*"
     r"|not in (?:the )?(?:\w+ )?(?:vocab\w*|alphabet|lexicon)|unknown (?:char\w*|tokens?|symbols?|letters?"
     r"|words?)|wrong (?:\w+ ){0,2}(?:rate|length|format|channels)",
     r"\d ?[a-z]{0,7} ?(?:[<>]=?|!=|[≠≤≥]) ?(?:\w+[= ])?\d|(?:duration|length)s? ?[<>] ?\d"
