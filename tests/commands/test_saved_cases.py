@@ -54,7 +54,8 @@ def test_new_drafts_a_case_in_validation_whose_next_command_runs(project):
         ("trained", "valid"),
     ]
     triaged = json.loads(project.call("triage", "crash.log", "--cases", draft["path"], "--json").stdout)
-    assert (triaged["known"], triaged["next"]) == ([draft["case"]], None)
+    assert triaged["known"] == [draft["case"]]
+    assert triaged["next"].startswith(f"oddclip run 'python train.py --train {{nemo}}' -k {draft['case']}")
 
 
 def test_new_picks_the_named_command_whose_script_is_in_the_traceback(project):

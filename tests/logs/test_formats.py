@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from oddclip.judge.errors import judge_errors
-from oddclip.logs.read import read_chain
+from oddclip.logs.read import excerpt_of, read_chain
 
 SAVED = Path(__file__).parent / "saved"
 REFUSAL = ("rejected", "TooShort | kit.py:getitem | PATH has N samples, and the model needs at least N")
@@ -24,6 +24,7 @@ EXPECTED = {
 
 def judged(text):
     judgement = judge_errors(read_chain(text))
+    assert judge_errors(excerpt_of(text).chain).signature == judgement.signature
     return judgement.verdict, judgement.signature
 
 
@@ -129,7 +130,58 @@ REAL = traceback("IndexError: the real one")
     ],
 )
 def test_the_error_that_matters_is_found_among_others(text):
-    assert [(error.type, error.message) for error in read_chain(text)] == [("IndexError", "the real one")]
+    for chain in (read_chain(text), excerpt_of(text).chain):
+        assert [(error.type, error.message) for error in chain] == [("IndexError", "the real one")]
+
+
+def on_rank(rank, text):
+    return "".join(f"[rank{rank}]: {line}\n" for line in text.splitlines())
+
+
+OTHER = traceback("KeyError: 'another'")
+TRAINING = "".join(f"step {step}: loss 2.5\n" for step in range(9))
+BARS = "".join(f"\r{step}%|# | {step}/100 [00:01<00:20]" for step in range(9)) + "\n"
+STALLED = "[rank0]:[E ProcessGroupNCCL.cpp:6] Watchdog caught collective operation timeout\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        on_rank(1, REAL) + "step 7: loss 2.5\n" + on_rank(0, OTHER),
+        on_rank(0, OTHER) + on_rank(1, REAL) + "Root Cause (first observed failure):\n  rank      : 1\n",
+        on_rank(1, REAL) + STALLED + on_rank(0, traceback("RuntimeError: Timed out waiting 9ms for recv")),
+        "IndexError: the real one\n\n" + STALLED + "Signal 6 (SIGABRT) received\n",
+        "Exception in thread Thread-1:\n" + REAL + traceback("RuntimeError: Pin memory thread exited"),
+        REAL + "\nI see this too, and also:\n" + TRAINING + OTHER,
+        REAL + "\n==> rank1.log <==\n" + TRAINING + OTHER,
+        traceback("ImportError: an optional part") + REAL + traceback("NameError: a reply's typo"),
+        OTHER + BARS + REAL,
+        OTHER + "\n" + "a setting: its value\n" * 40 + REAL,
+        "loss: nan\n" + REAL,
+        REAL + "\nThe above exception was the direct cause of\n\n" + traceback("SystemExit: 1"),
+    ],
+)
+def test_the_first_cause_is_found_among_ranks_replies_and_errors_that_were_outlived(text):
+    assert [(error.type, error.message) for error in excerpt_of(text).chain] == [
+        ("IndexError", "the real one")
+    ]
+
+
+def test_an_error_that_training_outlived_does_not_hide_a_stall():
+    assert [cause.chain[0].type for cause in excerpt_of(REAL + TRAINING + STALLED).causes] == [
+        "Stall",
+        "IndexError",
+    ]
+
+
+def test_a_debugger_lists_the_innermost_frame_first():
+    text = (
+        "Exception has occurred: KeyError       (note: full exception trace is shown)\n'a'\n"
+        '  File "C:\\kit\\text.py", line 5, in encode\n    return ids[letter]\n           ~~~^^^^^^^^\n'
+        '  File "C:\\kit\\train.py", line 9, in <module>\n    main()\n'
+    )
+    for ending in ("", "KeyError: 'a'\n"):
+        assert judged(text + ending) == ("crashed", "KeyError | text.py:encode | 'N'")
 
 
 def test_the_reporters_guess_does_not_make_a_crash_clear():

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from oddclip import Session
 from oddclip.judge.errors import judge_errors
-from oddclip.logs.read import BLOCK, read_chain, read_excerpt
+from oddclip.logs.read import BLOCK, excerpt_of, read_chain, read_excerpt
 
 STEPS = """
 import multiprocessing, sys, types
@@ -81,6 +81,7 @@ DAMAGE = {
     "windows": lambda text: windows(text).replace("\n", "\r\n"),
     "html": html.escape,
     "json": lambda text: json.dumps({"level": "error", "exc_info": text}),
+    "json over lines": lambda text: json.dumps({"name": "Error", "stack": text}, indent=1),
     "mail": lambda text: textwrap.fill(text, 60, break_long_words=False, break_on_hyphens=False),
 }
 
@@ -104,9 +105,10 @@ def failures(tmp_path_factory):
 @pytest.mark.parametrize("name", VERDICTS)
 def test_a_paste_is_judged_as_the_live_failure(failures, name, damage):
     live, printed = failures[name]
-    judgement = judge_errors(read_chain(DAMAGE[damage](printed)))
+    pasted = DAMAGE[damage](printed)
     assert live.verdict == VERDICTS[name]
-    assert (judgement.verdict, judgement.signature) == (live.verdict, live.signature)
+    for judgement in map(judge_errors, (read_chain(pasted), excerpt_of(pasted).chain)):
+        assert (judgement.verdict, judgement.signature) == (live.verdict, live.signature)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
@@ -158,6 +160,8 @@ FRAGMENTS = [
     "Original ",
     "The above exception was the direct cause",
     "MXNetError: ",
+    "Exception has occurred: KeyError",
+    "exitcode: -9",
     "{",
     "\\n",
 ]
@@ -166,7 +170,7 @@ FRAGMENTS = [
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=5), max_size=40).map("".join))
 def test_whatever_is_read_can_be_judged(text):
-    if chain := read_chain(text):
+    for chain in filter(None, (read_chain(text), excerpt_of(text).chain)):
         judgement = judge_errors(chain)
         assert judgement.verdict in ("rejected", "crashed", "oom")
         assert len(judgement.signature.splitlines()) == 1

@@ -13,12 +13,14 @@ from oddclip import Session
 from oddclip.cases.load import load_cases
 from oddclip.clips.spec import format_clips
 from oddclip.errors import UsageError
+from oddclip.logs.read import excerpt_of
 from oddclip.runner.job import Job
 from oddclip.search.core import Search
 from oddclip.toolkits.catalogue import Catalogue
-from oddclip.triaging.guesses import read_clues
+from oddclip.triaging.guesses import guesses, read_clues
 from oddclip.triaging.reproducing import Hit, find_twin
 from oddclip.triaging.source import read_source
+from oddclip.triaging.suspects import rank_steps
 from user_project import eventually
 
 STEPS = """\
@@ -38,6 +40,12 @@ def ctc(batch):
         assert clip.samples >= 100
     return 1.0
 
+def speckle(clip):
+    return [0][clip.samples == 23457]
+
+def rare(batch):
+    return 1.0 + sum(map(speckle, batch.clips))
+
 def slow(batch):
     import time
     if len(batch.clips) != 4:
@@ -50,6 +58,12 @@ TOOLKIT = """\
 run = "steps.py:ctc"
 trusted_options = ["model"]
 options = { window = 0, dither = 0.1, augment = true, model = 0, precision = "fp32" }
+[steps.rare]
+run = "steps.py:rare"
+[steps.reported]
+run = "steps.py:ctc"
+reports_only = true
+options = { window = 0, augment = true }
 [steps.slow]
 run = "steps.py:slow"
 """
@@ -108,6 +122,56 @@ def test_a_failure_that_does_not_come_gives_a_draft_that_lists_what_was_tried(ki
     assert (status, case.report.reproduced, format_clips(case.clips)) == (1, False, ["0.5s"])
     assert "#   kit/ctc: batches from the report's numbers (2)" in written.read_text()
     assert "someone" not in written.read_text()
+
+
+def drafted(kit, text, **arguments):
+    kit.write("crash.log", text)
+    with Session(folder=kit.folder, workers=1) as session:
+        return session.new("crash.log", **arguments)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "With window: 777, kit stops with IndexError: list index out of range",
+        SHORT.replace("in frame", "in another"),
+        SHORT.replace("IndexError", "LookupError"),
+    ],
+)
+def test_the_same_words_without_the_same_place_and_type_are_not_reproduced(kit, text):
+    draft = drafted(kit, f"One clip has 500 samples.\n{text}", step="kit/ctc", budget=0.01)
+    assert (draft.reproduced, draft.exit_status, draft.rerun) == (False, 1, None)
+    assert "fails in a like way" in draft.tried[0]
+    assert draft.next.startswith("oddclip run kit/ctc -k kit-crash")
+
+
+@pytest.mark.slow
+def test_fuzz_finds_a_trigger_that_no_guess_has(kit):
+    draft = drafted(
+        kit, report("speckle", "IndexError: list index out of range"), step="kit/rare", budget=300
+    )
+    assert (draft.reproduced, draft.clips) == (True, ["23457"])
+    assert "batches from fuzz" in draft.tried[0]
+
+
+def test_a_step_for_reports_only_faces_the_edge_cases_too(kit):
+    with Session(folder=kit.folder) as session:
+        step = session.step("kit/reported")
+        origins = guesses(step, read_clues("", "", step), session.cases, [], session.settings)
+    assert "edge cases" in origins.values()
+
+
+def test_a_fault_that_is_not_about_the_data_is_not_searched_for(kit):
+    draft = drafted(kit, report("mix", "OSError: [Errno 28] No space left on device"))
+    assert (draft.reproduced, draft.runs, draft.next) == (False, 0, "df -h . /tmp")
+
+
+def test_the_step_whose_model_is_in_the_frames_is_searched_first(project):
+    file = "/env/site-packages/transformers/models/wav2vec2_bert/modeling_wav2vec2_bert.py"
+    chain = excerpt_of(report("forward", "ValueError: no").replace("/home/someone/kit/steps.py", file)).chain
+    with Session(folder=project.folder) as session:
+        steps = rank_steps(session.catalogue.steps.values(), chain, "", (), session.known)
+    assert steps[0].id == "transformers/w2v-bert-ctc"
 
 
 def test_a_log_of_unknown_code_runs_nothing_and_asks_for_a_step(project):
@@ -251,6 +315,9 @@ def server(monkeypatch):
     pages = {
         "/repos/o/kit/issues/12": issue,
         "/repos/o/kit/issues/12/comments?per_page=100": comments,
+        "/repositories/5/issues/15": json.dumps({"body": "It stops.", "comments": 101}),
+        "/repositories/5/issues/15/comments?per_page=100": json.dumps([{"body": "Any news?"}] * 100),
+        "/repositories/5/issues/15/comments?per_page=100&page=2": json.dumps([{"body": SHORT}]),
         "/api/v3/repos/o/kit/issues/13": json.dumps({"body": SHORT}),
         "/o/kit/issues/14": f"<html><pre>{html.escape(SHORT)}</pre></html>",
     }
@@ -258,7 +325,11 @@ def server(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             httpd.tokens.append(self.headers["Authorization"])
-            self.send_response(200 if self.path in pages else 404)
+            if self.path.startswith("/repos/o/renamed/"):
+                self.send_response(301)
+                self.send_header("Location", self.path.replace("/repos/o/renamed", httpd.moved))
+            else:
+                self.send_response(200 if self.path in pages else 404)
             self.end_headers()
             self.wfile.write(pages.get(self.path, "").encode())
 
@@ -269,7 +340,7 @@ def server(monkeypatch):
         httpd.tokens, httpd.url = [], f"http://127.0.0.1:{httpd.server_port}"
         monkeypatch.setenv("GITHUB_API_URL", httpd.url)
         monkeypatch.setenv("GITHUB_TOKEN", "made-up")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd
         httpd.shutdown()
@@ -280,6 +351,13 @@ def test_an_issue_is_read_with_its_comments_and_the_reporters_error_counts(serve
     assert (source.url, source.log.chain[0].type) == ("https://github.com/o/kit/issues/12", "IndexError")
     assert "My clips last 2 s." in source.log.text
     assert server.tokens == ["Bearer made-up"] * 2
+
+
+@pytest.mark.parametrize(("host", "token"), [("127.0.0.1", "Bearer made-up"), ("localhost", None)])
+def test_all_comments_are_read_and_the_token_follows_a_redirect_within_its_host(server, host, token):
+    server.moved = f"http://{host}:{server.server_port}/repositories/5"
+    assert read_source("https://github.com/o/renamed/issues/15").log.chain[0].type == "IndexError"
+    assert server.tokens == ["Bearer made-up", token] * 3
 
 
 @pytest.mark.parametrize("number", [13, 14])

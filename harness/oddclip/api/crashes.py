@@ -30,6 +30,7 @@ from oddclip.units import parse_budget
 
 if TYPE_CHECKING:
     from oddclip.reports.crashes import Draft, Repro, Triage
+    from oddclip.triaging.reproducing import Hunt
     from oddclip.triaging.triage import Diagnosis
 
 MOST_STEPS = 3
@@ -49,21 +50,28 @@ def triage(text: str, **settings: Any) -> Triage:
 class Crashes(BaseSession):
     """`triage`, `new`, `repro` and `try --save`."""
 
-    def triage(self, log: FileName | None = None, *, text: str | None = None) -> Triage:
-        """Judges the error in `log` (a file, or "-" for standard input) or in `text`. It runs nothing."""
-        from oddclip.logs.read import excerpt_of, read_log
+    def triage(self, log: FileName | None = None, *more: FileName, text: str | None = None) -> Triage:
+        """Judges the first cause in `log` (a file, or "-" for standard input) or in `text`. It runs nothing.
+
+        `more` are the logs of the run's other ranks or jobs.
+        """
+        from oddclip.logs.read import excerpt_of, read_logs
         from oddclip.reports.crashes import Triage
+        from oddclip.triaging.advice import advise
         from oddclip.triaging.triage import diagnose
 
         if log is None and isinstance(text, str):
             name, excerpt = "-", excerpt_of(text)
         elif log is not None and text is None and "\n" not in os.fspath(log):
-            name = self._log_name(log)
-            excerpt = read_log(name)
+            name, excerpt = read_logs([self._log_name(each) for each in (log, *more)])
         else:
             raise UsageError("give a log's text as a str, as in oddclip.triage(text), or a session its file")
-        found = diagnose(excerpt, self._all_steps(), self.cases, self.known)
-        return Triage.of(found, name, self._record_flags()) if found else Triage()
+        steps = self._all_steps()
+        found = diagnose(excerpt, steps, self.cases, self.known)
+        likeliest = found.likeliest(steps, excerpt.text, self.known) if found else []
+        own = [step for step in steps if not step.toolkit.bundled]
+        advice = advise(found, excerpt.text, name, likeliest, own, self._record_flags())
+        return Triage.of(found, excerpt.text, name if more else None, advice)
 
     def new(
         self,
@@ -77,8 +85,9 @@ class Crashes(BaseSession):
         """Searches for a batch that fails as a report does, and writes it and its twin as a case file.
 
         `source` is a file, "-" or an issue's address; `url` is the address of a saved report. `step` names
-        steps or toolkits, in place of the three likeliest. Each is searched for `budget`. A file is written
-        even if nothing is found, or after Ctrl-C, and replaces another only at `out` and with `force`.
+        steps or toolkits, in place of the three likeliest. Each is searched for `budget`, and one is then
+        fuzzed for as long. A file is written even if nothing is found, or after Ctrl-C, and replaces another
+        only at `out` and with `force`.
         """
         from oddclip.reports.crashes import Draft, DraftTwin
         from oddclip.triaging.drafts import describe_hunts, write_case, write_up
@@ -111,7 +120,8 @@ class Crashes(BaseSession):
         blank = Case(name, "", clips, path, filed, options=clues.options)
         # Of the report, only its address and its signature go in, and a signature holds no path.
         reported = Report(url=report.url, signature=found.judgement.signature)
-        case, twin, comments = write_up(hunts, blank, reported, self.settings)
+        tried = describe_hunts(hunts, found)
+        case, twin, comments = write_up(hunts, tried, blank, reported, self.settings)
         write_case(case, twin, comments, force=self.settings.force)
         return Draft(
             reproduced=hit is not None,
@@ -124,11 +134,14 @@ class Crashes(BaseSession):
             signature=reported.signature,
             report=report.url,
             known=found.case_ids,
-            tried=describe_hunts(hunts),
+            similar=found.similar_ids,
+            tried=tried,
             runs=self.pool.runs - runs_before,
             stopped=hunts[-1].stopped if hunts else None,
             rerun=hit.result.rerun if hit else None,
-            next=self._command_for(hit.job.step, case) if hit else None,
+            next=self._command_for(hit.job.step, case)
+            if hit
+            else self._after_a_draft(found, text, log, case, hunts),
         )
 
     def repro(self, subject: StepName, *clips: ClipName, out: FileName, seed: int | None = None) -> Repro:
@@ -208,13 +221,22 @@ class Crashes(BaseSession):
         return list({step.id: step for step in (*named, *own, *self.catalogue.steps.values())}.values())
 
     def _steps_to_search(self, named: list[Step], found: Diagnosis, text: str) -> list[Step]:
-        from oddclip.triaging.guesses import rank_steps
-
-        known = [each.step or "" for each in found.matches]
-        ranked = rank_steps(named or self._all_steps(), found.judgement.chain, text, known)
+        if found.fault and not named:
+            return []
+        ranked = found.likeliest(named or self._all_steps(), text, self.known)
         chosen = list(dict.fromkeys(ranked + named)) if named else ranked[:MOST_STEPS]
         check_options(chosen, self.settings.options)
         return [step for step in chosen if all(takes(step, name) for name in self.settings.options)]
+
+    def _after_a_draft(self, found: Diagnosis, text: str, log: str, case: Case, hunts: Sequence[Hunt]) -> str:
+        """Runs the draft where its batch comes near; else what `triage` advises if no step fits."""
+        from oddclip.triaging.advice import advise
+        from oddclip.triaging.source import public_url
+
+        if near := next((hunt for hunt in hunts if hunt.near), None):
+            return self._command_for(near.step, case)
+        log = public_url(log) if "://" in log else log
+        return advise(replace(found, matches=()), text, log, [], [], self._record_flags()).command
 
     def _destination(self, out: FileName | None, name: str, step: Step | None) -> tuple[Path, str]:
         from oddclip.triaging.drafts import free_id, id_for

@@ -8,21 +8,24 @@ from oddclip.reports.crashes import draft_text, repro_text, triage_text
 
 
 def triage_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("log", metavar="LOG", help="a file, or - for standard input")
+    parser.add_argument(
+        "log", metavar="LOG", nargs="+", help="a file, - for standard input, or each rank's file"
+    )
     add_shared_flags(parser, only=("toolkits", "cases", "known", "no-known"))
 
 
 def triage_command(arguments: argparse.Namespace) -> int:
-    """Say what a crash log means, and whether the failure is known.
+    """Say what a crash log means, whether the failure is known, and what to do next.
 
     The log may be pasted from anywhere, with prose around it. Nothing in it is run.
 
       oddclip triage train.log
+      oddclip triage logs/rank*.log
       xclip -o | oddclip triage -
 
-    Exit status: 1 for a crash, 0 for a clear validation error or for text with no error in it.
+    Exit status: 1 for a failure, 0 for a clear validation error or for text with no error in it.
     """
-    found = session_from(arguments).triage(arguments.log)
+    found = session_from(arguments).triage(*arguments.log)
     return print_answer(found, triage_text, arguments.json)
 
 
@@ -32,7 +35,7 @@ def new_arguments(parser: argparse.ArgumentParser) -> None:
     add("--step", action="append", default=[], help="a step or toolkit to search (the likeliest three)")
     add("--out", metavar="FILE", help="the case file to write (ID.toml among your cases)")
     add("--url", help="the address of a report that you saved to a file")
-    add("--budget", default="60", metavar="TIME", help="for each step's search, such as 90 or 2m (60 s)")
+    add("--budget", default="60", metavar="TIME", help="for each step, and for fuzzing one (60 s)")
     add_shared_flags(parser, "workers", "strict", "known", "cases", "force")
 
 
@@ -46,7 +49,7 @@ def new_command(arguments: argparse.Namespace) -> int:
       oddclip new https://github.com/OWNER/NAME/issues/NUMBER
       oddclip new report.txt --step train.py:step --out cases/short-clip.toml
 
-    Exit status: 0 if the failure was reproduced, 1 if only a draft was written.
+    Exit status: 0 if the same error came from the same place, 1 if only a draft was written.
     """
     with session_from(arguments) as session:
         flags = {name: getattr(arguments, name) for name in ("step", "out", "url", "budget")}

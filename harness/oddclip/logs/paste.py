@@ -4,7 +4,8 @@ import html
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 _COLOUR = re.compile(
     r"\x1b\[[\d;?]{0,30}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)"
@@ -14,14 +15,21 @@ _PROGRESS_BAR = re.compile(r"\d%\|[^|]{0,300}\| {0,9}[\d.]{1,12}\w?/[\d.]{1,12}\
 _MARKUP = re.compile(r"</?(?:pre|code|details|summary|p)>|```\w{0,20}")
 _ESCAPED = re.compile(r"(?<=[\s(.])\\(?=[_*])|(?<=_)\\(?=_)")
 _ENTITY = re.compile(r"&(?:quot|lt|gt|amp|nbsp|#39|#x27);")
+_MEMBER = re.compile(r'"[\w.-]{1,60}" ?:')  # of a JSON object that is spread over lines
 _QUOTE_MARKS = re.compile(r"(?: {0,3}>){1,9}")
 _CHARACTERS = str.maketrans(
     {"“": '"', "”": '"', "‘": "'", "’": "'", "\xa0": " ", "\ufeff": None, "\u200b": None, "\0": None}
 )
 
 
-def plain_lines(text: str) -> list[str]:
-    """Without colours, markup, escapes and progress bars."""
+class Paste(NamedTuple):
+    """A text without colours, markup, escapes and progress bars."""
+
+    lines: list[str]
+    bars: Mapping[int, int]  # how many were drawn before each line
+
+
+def read_paste(text: str) -> Paste:
     if "\\n" in text:
         text = "\n".join(map(_out_of_json, text.split("\n")))
     if text.count("` `") > 2:  # code spans, one for each line, that then lost their line breaks
@@ -29,17 +37,24 @@ def plain_lines(text: str) -> list[str]:
     text = _COLOUR.sub("", text.translate(_CHARACTERS)).replace("<br>", "\n")
     text = _MARKUP.sub("\n", _ENTITY.sub(lambda found: html.unescape(found[0]).replace("\xa0", " "), text))
     lines = re.split(r"\r{0,3}\n\r?|\r", _ESCAPED.sub("", text) if "\\_" in text else text)
-    kept = [each for line in lines if (each := _without_bar(unwrapped(line))) is not None]
+    kept: list[str] = []
+    bars: Counter[int] = Counter()
+    for line in lines:
+        if (each := _without_bar(unwrapped(line))) is None:
+            bars[len(kept)] += 1
+        else:
+            kept.append(each)
     double_spaced = len(kept) > 8 and not any(map(str.strip, kept[1::2]))
-    return kept[::2] if double_spaced else kept
+    return Paste(kept[::2], {}) if double_spaced else Paste(kept, bars)
 
 
 def _out_of_json(line: str) -> str:
     """A structured log, or a saved notebook, holds a traceback as one string."""
     if "\\n" not in line or not line.lstrip().startswith(("{", '"')):
         return line
+    value = line.strip().removesuffix(",")
     try:
-        return "\n".join(_strings(json.loads(line.rstrip().removesuffix(","))))
+        return "\n".join(_strings(json.loads(f"{{{value}}}" if _MEMBER.match(value) else value)))
     except (ValueError, RecursionError):
         return line
 

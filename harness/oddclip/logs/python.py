@@ -1,6 +1,6 @@
 """Python 2 and 3 tracebacks: plain, chained, and those that a worker process passed on as text.
 
-Those that were flattened to one line, or drawn by IPython or rich, are first rewritten as plain ones.
+Those that were flattened to one line, or drawn by IPython, rich or a debugger, are first made plain.
 """
 
 import re
@@ -79,9 +79,14 @@ def _passes_on(error: Error, between: Sequence[str]) -> bool:
 
 def _weigh(error: Error, before: Sequence[str]) -> Weight:
     ignored = any(mark in line for line in before for mark in _IGNORED)
-    if ignored or error.type in _AFTERMATH_TYPES or _AFTERMATH.search(error.message):
+    if ignored or is_aftermath(error):
         return Weight.AFTERMATH
     return Weight.FULL if error.frames else Weight.MENTION
+
+
+def is_aftermath(error: Error) -> bool:
+    """Whether the error only tells that something else failed, or that the run was stopped."""
+    return error.type in _AFTERMATH_TYPES or bool(_AFTERMATH.search(error.message))
 
 
 def _tracebacks(lines: Sequence[str]) -> Iterator[tuple[int, int, Error]]:
@@ -218,6 +223,22 @@ def _plain_traceback(name: str, body: str) -> str:
         first, newline, others = error.partition("\n")
         error = before_the_reporter(first) + newline + others
     return "\n".join([*lines, error])
+
+
+_DEBUGGER = re.compile(
+    r"Exception has occurred: ([\w.]{1,200}).*\n((?:(?!\s*File \").*\n){0,30})"
+    r"((?:\s*File \".*\n?(?: {3,}(?!File \")\S.*\n?){0,9})+)"
+)
+
+
+def rewrite_debuggers(text: str) -> str:
+    """For VS Code's, which gives the error first and then its frames from the innermost out."""
+
+    def plain(found: re.Match[str]) -> str:
+        frames = re.split(r'(?m)^(?=\s*File ")', found[3].rstrip() + "\n")
+        return f"{HEADER}:\n{''.join(reversed(frames))}{found[1]}: {found[2].strip()}\n\n"
+
+    return _DEBUGGER.sub(plain, text) if "Exception has occurred" in text else text
 
 
 _TOP = re.compile(r"[╭┌+][─-]{1,300} Traceback \(most recent call last\) [─-]{1,300}[╮┐+]")

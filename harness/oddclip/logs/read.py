@@ -7,7 +7,7 @@ import re
 import sys
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import chain as concatenated
@@ -15,11 +15,19 @@ from typing import BinaryIO
 
 from oddclip.errors import UsageError
 from oddclip.files.text import guess_encoding
+from oddclip.logs.cause import Cause, causes_in, distinct, earliest, find_symptoms
 from oddclip.logs.chain import Chain, Sighting, Weight
-from oddclip.logs.paste import Stream, plain_lines, streams
+from oddclip.logs.paste import Stream, read_paste, streams
 from oddclip.logs.programs import find_kaldi_errors, find_lua_errors, find_native_errors, find_signals
-from oddclip.logs.python import find_python_errors, rewrite_boxes, rewrite_notebooks, unflattened
+from oddclip.logs.python import (
+    find_python_errors,
+    rewrite_boxes,
+    rewrite_debuggers,
+    rewrite_notebooks,
+    unflattened,
+)
 
+Reader = Callable[[Sequence[str]], Iterator[Sighting]]
 READERS = (find_python_errors, find_kaldi_errors, find_lua_errors, find_native_errors, find_signals)
 LONGEST_LINE = 4000
 LONGEST_MAIL = 200_000
@@ -27,21 +35,26 @@ _WRAPPED_FRAME = re.compile(r'File ?\r?\n"|", ?\r?\nline \d|", line ?\r?\n\d|", 
 
 
 def read_chain(text: str) -> Chain:
-    """Of the errors that say most, the last: a run went on after the others. Empty if there is none."""
-    lines = plain_lines(text)
-    seen = [each for stream in streams(lines) for each in _sightings(stream)]
-    if len(text) < LONGEST_MAIL and len(_WRAPPED_FRAME.findall(text)) > 1:
-        # Mail wraps lines at any space, and then only reading it all as one line finds the frames.
-        joined = _sightings([(len(lines), " ".join(" ".join(lines).split()))])
-        seen += [each for each in joined if each.weight == Weight.FULL]
+    """For the output of one process: of the errors that say most, the last. Empty if there is none."""
+    seen = _all_sightings(text, read_paste(text).lines, READERS)
     return max(reversed(seen), key=lambda each: (each.weight, each.line)).chain if seen else ()
 
 
-def _sightings(stream: Stream) -> Iterator[Sighting]:
+def _all_sightings(text: str, lines: Sequence[str], readers: Sequence[Reader]) -> list[Sighting]:
+    seen = [each for stream in streams(lines) for each in _sightings(stream, readers)]
+    if len(text) < LONGEST_MAIL and len(_WRAPPED_FRAME.findall(text)) > 1:
+        # Mail wraps lines at any space, and then only reading it all as one line finds the frames.
+        joined = _sightings([(len(lines), " ".join(" ".join(lines).split()))], readers)
+        if whole := [each for each in joined if each.weight == Weight.FULL]:
+            return [*(each for each in seen if each.weight != Weight.FULL), *whole]
+    return seen
+
+
+def _sightings(stream: Stream, readers: Sequence[Reader]) -> Iterator[Sighting]:
     """In the order of the stream, each with the line of the whole log near which it stands."""
-    text = rewrite_notebooks(rewrite_boxes("\n".join(line for _, line in stream)))
+    text = rewrite_notebooks(rewrite_boxes(rewrite_debuggers("\n".join(line for _, line in stream))))
     lines = [each[:LONGEST_LINE] for line in text.split("\n") for each in unflattened(line)]
-    for seen in sorted((each for reader in READERS for each in reader(lines)), key=lambda each: each.line):
+    for seen in sorted((each for reader in readers for each in reader(lines)), key=lambda each: each.line):
         yield replace(seen, line=stream[seen.line * len(stream) // len(lines)][0])
 
 
@@ -57,6 +70,8 @@ _MARKS = (
     ("Check failed", "Assertion ", "terminate called", "bad_alloc"),
     ("Segmentation fault", "core dumped", "Killed", "Aborted", "Bus error", "(SIG", "oom-kill", "oom_kill"),
     ("Error: ",),
+    ("Watchdog", "imed out", "monitoredBarrier", "exitcode", "return code", "Out Of Memory", "CANCELLED"),
+    (" nan", "=nan", "NaN", "finite"),
 )
 
 
@@ -65,7 +80,11 @@ class Excerpt:
     """All of a short log; of a long one, its start and the parts around its errors."""
 
     text: str
-    chain: Chain
+    causes: Sequence[Cause]  # each distinct failure, the first cause first
+
+    @property
+    def chain(self) -> Chain:
+        return self.causes[0].chain if self.causes else ()
 
 
 def excerpt_of(text: str) -> Excerpt:
@@ -85,6 +104,19 @@ def read_log(name: str) -> Excerpt:
         ) from error
 
 
+def read_logs(names: Sequence[str]) -> tuple[str, Excerpt]:
+    """Of the logs of one run, the one that holds the first cause, with the others' failures after its own."""
+    best: tuple[str, Excerpt] | None = None
+    causes: list[Cause] = []
+    for name in names:
+        log = read_log(name)
+        causes += log.causes
+        if best is None or (log.causes and earliest([*best[1].causes[:1], log.causes[0]]) is log.causes[0]):
+            best = name, log
+    assert best
+    return best[0], replace(best[1], causes=distinct([*best[1].causes, *causes]))
+
+
 def read_excerpt(stream: BinaryIO | gzip.GzipFile) -> Excerpt:
     """Reads in one pass and a fixed amount of memory."""
     kept: dict[int, str] = {}
@@ -102,7 +134,9 @@ def read_excerpt(stream: BinaryIO | gzip.GzipFile) -> Excerpt:
             }
             kept = {each: text for each, text in kept.items() if each in wanted or each in (0, number)}
     text = "".join(block if number - 1 in kept else f"\n\n{block}" for number, block in kept.items())
-    return Excerpt(text.lstrip("\n"), read_chain(text))
+    paste = read_paste(text)
+    seen = _all_sightings(text, paste.lines, (*READERS, find_symptoms))
+    return Excerpt(text.lstrip("\n"), causes_in(paste, seen))
 
 
 def _blocks(stream: BinaryIO | gzip.GzipFile) -> Iterator[str]:

@@ -108,9 +108,14 @@ def _starts(call: Call, script: Script, root: Path) -> bool:
     return any(Path(os.path.normpath(folder / call.target)) == script.path for folder in folders)
 
 
+def role_of(flag: str) -> str | None:
+    """Which of _ROLES a flag has, by its name alone."""
+    name = re.sub(r"\W+", "_", flag).strip("_").lower()
+    return next((role for role, pattern in _ROLES.items() if re.search(pattern, name)), None)
+
+
 def _role(parameter: Parameter) -> str | None:
-    name = re.sub(r"\W+", "_", parameter.spelling).strip("_").lower()
-    role = next((role for role, pattern in _ROLES.items() if re.search(pattern, name)), None)
+    role = role_of(parameter.spelling)
     is_no_path = re.fullmatch(r"(?i)true|false|[\d.]+", parameter.default or "")
     return None if parameter.is_switch or (is_no_path and role not in ("count", "device")) else role
 

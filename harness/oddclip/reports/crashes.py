@@ -1,7 +1,6 @@
 """What `triage`, `new` and `repro` answer, as documents and as text."""
 
 import re
-import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,15 +11,17 @@ import msgspec
 from oddclip.files.tables import Scalar
 from oddclip.judge.frames import file_name, where_raised
 from oddclip.judge.verdict import Reason, Verdict
+from oddclip.logs.cause import SYMPTOMS
+from oddclip.logs.chain import ENDINGS, Error
 from oddclip.reports.documents import Document
 from oddclip.runner.explanation import explain, printable
 from oddclip.runner.result import Result
 from oddclip.search.core import Stop
-from oddclip.toolkits.commands import is_filed_name
+from oddclip.triaging.advice import Advice, is_cut_off
 from oddclip.triaging.triage import Diagnosis, Precedent
 from oddclip.units import listed
 
-MOST_STEPS, MOST_CASES, MOST_FILES = 4, 5, 12
+MOST_STEPS, MOST_CASES, MOST_FILES, MOST_OTHERS = 4, 5, 12, 20
 
 
 class Match(msgspec.Struct, frozen=True):
@@ -35,7 +36,7 @@ class Match(msgspec.Struct, frozen=True):
 
 
 class Triage(Document, frozen=True):
-    """What a log means. If it holds no error, `verdict` and the rest are None, and the lists are empty."""
+    """What a log means. If it shows no failure, only `reason`, `advice` and `next` are set."""
 
     verdict: Verdict | None = None
     reason: str | None = None
@@ -47,30 +48,34 @@ class Triage(Document, frozen=True):
     line: int | None = None
     raised: str | None = None  # where, in a phrase
     signature: str | None = None
-    explanation: str | None = None  # what kinds of clip usually cause it
-    known: list[str] = msgspec.field(default_factory=list)  # ids of cases, reports first
+    explanation: str | None = None  # what usually causes it
+    known: list[str] = msgspec.field(default_factory=list)  # ids of cases in the same toolkit and place
     matches: list[Match] = msgspec.field(default_factory=list)
-    elsewhere: list[str] = msgspec.field(
-        default_factory=list
-    )  # steps on which other code gives the same message
-    next: str | None = None  # a command: it runs the best match, or else drafts a case
+    elsewhere: list[str] = msgspec.field(default_factory=list)  # the steps of `similar`
+    next: str | None = None  # a command
+    similar: list[str] = msgspec.field(default_factory=list)  # ids of cases with only the same words
+    advice: str | None = None  # what `next` is for
+    about_data: bool | None = None  # None where the log does not show
+    rank: int | None = None  # that failed first
+    log: str | None = None  # of several, the one with the first cause
+    others: list[str] = msgspec.field(default_factory=list)  # the text's other errors
 
     @classmethod
-    def of(cls, found: Diagnosis, log: str, flags: Sequence[str]) -> Self:
-        """`log` and `flags` are for the next command."""
+    def of(cls, found: Diagnosis | None, text: str, log: str | None, advice: Advice) -> Self:
+        if found is None:
+            reason = "the text holds no traceback, error line, fatal signal, stall or NaN"
+            if is_cut_off(text):
+                reason = "a traceback is cut off before its error"
+            return cls(reason=reason, next=advice.command, advice=advice.purpose)
         judgement, error = found.judgement, found.judgement.error
         frame = error.frames[-1] if error and error.frames else None
-        command: list[str] = ["new", log]
-        if found.matches:
-            best = found.matches[0]
-            # Only its owner can give the command that a digest stands for.
-            is_named = best.step and not is_filed_name(best.step)
-            command = ["run", str(best.step), "-k", best.case_id] if is_named else []
+        is_shown = found.matches or judgement.verdict == Verdict.REJECTED
+        similar = found.similar_ids
         return cls(
             verdict=judgement.verdict,
             reason=judgement.reason,
             reason_code=judgement.code,
-            type=error.type if error else None,
+            type=error.type if error and error.type not in SYMPTOMS else None,
             message=judgement.message,
             file=file_name(frame) if frame else None,
             function=frame.function if frame else None,
@@ -80,13 +85,21 @@ class Triage(Document, frozen=True):
             explanation=found.hint,
             known=found.case_ids,
             matches=[_match(each) for each in found.matches],
-            elsewhere=list(dict.fromkeys(each.step or each.case_id for each in found.elsewhere)),
-            next=shlex.join(["oddclip", *command, *flags]) if command else None,
+            elsewhere=list(
+                dict.fromkeys(each.step for each in found.similar if each.step and each.case_id in similar)
+            ),
+            next=advice.command,
+            similar=similar,
+            advice=advice.purpose,
+            about_data=False if found.fault else True if is_shown else None,
+            rank=found.rank,
+            log=log,
+            others=[_in_a_line(each) for each in found.others[:MOST_OTHERS]],
         )
 
     @property
     def exit_status(self) -> int:
-        """1 for a crash, and 0 for a clear validation error or no error."""
+        """1 for a failure, and 0 for a clear validation error or no error."""
         return 0 if self.verdict is None or self.verdict.passes else 1
 
 
@@ -111,11 +124,12 @@ class Draft(Document, frozen=True):
     signature: str | None
     report: str | None  # its address
     known: list[str]  # cases that were on record with this failure
+    similar: list[str]  # and those that only have its words
     tried: list[str]  # a sentence for each step
     runs: int
     stopped: Stop | None  # why the last step's search did not finish
     rerun: str | None  # a command that runs the batch, if it is reproduced
-    next: str | None  # and one that runs the case
+    next: str | None  # and one that runs the case, or else searches further
 
     @property
     def exit_status(self) -> int:
@@ -144,9 +158,12 @@ class Repro(Result):
 
 
 def triage_text(found: Triage) -> str:
-    if found.verdict is None:
-        return "no error found: the text holds no traceback, error line or fatal signal"
-    return _labelled(found.verdict, _rows(found), whole=("signature", "report", "rerun", "next"))
+    heading, rows = f"no error found: {found.reason}", []
+    if found.verdict:
+        heading = f"{found.verdict}, not about the data" if found.about_data is False else found.verdict
+        rows = list(_rows(found))
+    rows += [("to do", found.advice), ("next", found.next)]
+    return _labelled(heading, rows, whole=("signature", "report", "next"))
 
 
 def draft_text(draft: Draft) -> str:
@@ -157,7 +174,7 @@ def draft_text(draft: Draft) -> str:
         twin = draft.twin.why if draft.twin else none
         rows += [("case", draft.rerun), ("twin", twin), ("next", draft.next)]
     else:
-        rows += [("tried", line) for line in draft.tried]
+        rows += [*(("tried", line) for line in draft.tried), ("next", draft.next)]
     heading = f"{'reproduced' if draft.reproduced else 'not reproduced'}: wrote {draft.path}"
     return _labelled(heading, rows, whole=[label for label, _ in rows])
 
@@ -200,28 +217,42 @@ def _match(precedent: Precedent) -> Match:
     return Match(precedent.case_id, precedent.step, precedent.cause, precedent.upstream, why, way_out)
 
 
+def _in_a_line(error: Error) -> str:
+    first = error.message.strip().partition("\n")[0][:200]
+    return first if error.type in (*SYMPTOMS, *ENDINGS) else f"{error.type}: {first}".rstrip(": ")
+
+
 def _rows(found: Triage) -> Iterator[tuple[str, str | None]]:
-    yield "error", found.type and f"{found.type}: {found.message}".rstrip(": ")
-    yield "raised", found.raised
-    yield "why", found.reason
+    yield ("error", f"{found.type}: {found.message}".rstrip(": ")) if found.type else ("log", found.message)
+    rank = None if found.rank is None else f"on rank {found.rank}"
+    yield "raised", ", ".join(filter(None, (found.raised, rank, found.log and f"in {found.log}")))
+    yield "why", found.reason if found.about_data is not False else found.explanation
+    yield from (("also", each) for each in found.others[:3])
     yield "signature", found.signature
+    if found.about_data is False:
+        return
     yield "usually", found.explanation
     if not found.matches:
-        yield "known", "no case fails in this way"
-        if found.elsewhere:
-            steps = listed(found.elsewhere, MOST_CASES)
-            yield "similar", f"the same message comes from other code on {steps}"
+        yield "known", "no case fails in this way" if found.raised else "the text has no frames to tell by"
     groups: dict[tuple[str | None, str | None], list[Match]] = {}
     for match in found.matches:
         groups.setdefault((match.step, match.report), []).append(match)
+    shown = list(groups.items())[:MOST_STEPS]
+    # The log does not say which batch it was, so it cannot choose between causes.
+    has_rivals = len({match.cause for match in found.matches if match.cause}) > 1
     said: set[str] = set()
-    for (step, url), matches in list(groups.items())[:MOST_STEPS]:
+    for (step, url), matches in shown:
         first = matches[0]
         yield "known", listed([match.case for match in matches], MOST_CASES) + (f" on {step}" if step else "")
         if first.cause not in said:
-            yield from (("cause", first.cause or first.why), ("fix", first.way_out))
+            yield from (
+                ("maybe" if has_rivals else "cause", first.cause or first.why),
+                ("fix", first.way_out),
+            )
         said.add(first.cause)
         yield "report", url
     if len(groups) > MOST_STEPS:
         yield "known", f"and {len(groups) - MOST_STEPS} more, which --json lists"
-    yield "rerun" if found.matches else "next", found.next
+    if found.similar and not found.matches:
+        cases, steps = listed(found.similar, 3), listed(found.elsewhere, 3)
+        yield "similar", f"{cases}{steps and ' on '}{steps}: the same words, which may have another cause"

@@ -17,28 +17,33 @@ from oddclip.search.fuzz.campaign import Finding
 from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.toolkit import Release
 from oddclip.triaging.reproducing import Hunt
+from oddclip.triaging.triage import Diagnosis
 
 NOT_REPRODUCED = "A draft: these clips do not reproduce the report."
 # A case, its twin, and the comments at the top of their file.
 CaseFile = tuple[Case, Case | None, list[str]]
 
 
-def describe_hunts(hunts: Sequence[Hunt]) -> list[str]:
+def describe_hunts(hunts: Sequence[Hunt], found: Diagnosis) -> list[str]:
     """What was tried, in a sentence for each step."""
+    if found.fault and not hunts:
+        return [f"nothing: the failure is not about the data. {found.fault.meaning}"]
     return list(map(_describe, hunts)) or ["nothing: the text points to no step; name one with --step"]
 
 
-def write_up(hunts: Sequence[Hunt], blank: Case, report: Report, settings: Settings) -> CaseFile:
+def write_up(
+    hunts: Sequence[Hunt], tried: Sequence[str], blank: Case, report: Report, settings: Settings
+) -> CaseFile:
     """`blank` has the case's id and file, and the batch to start from if the hunts found none."""
     path, name = blank.source, blank.id
     found = hunts[-1].found if hunts else None
     if found is None:
         comments = ["NOT REPRODUCED: no batch failed as reported. `oddclip new` tried:"]
-        comments += [f"  {line}" for line in describe_hunts(hunts)]
+        comments += [f"  {line}" for line in tried]
         blank = replace(blank, phase="valid" if settings.phase == "valid" else None, ranks=settings.ranks)
         if near := next((hunt.near for hunt in hunts if hunt.near), None):
             comments.append(
-                f"The clips below give the same message from other code:\n  {near.result.signature}"
+                f"The clips below fail in a like way, which proves nothing:\n  {near.result.signature}"
             )
             blank = _case_of(near.job, near.result, settings, path, name, NOT_REPRODUCED)
         comments.append(
@@ -128,6 +133,9 @@ def _describe(hunt: Hunt) -> str:
         parts.append(f"it could not run ({hunt.unusable}; `oddclip try {step} 3s` says why)")
     elif hunt.stopped and not hunt.found:
         parts.append(f"{hunt.stopped} with {hunt.untried} batches to go")
+    if hunt.near and not hunt.found:
+        why = "from other code" if hunt.can_match else "but the report shows no place in this step's code"
+        parts.append(f"a batch fails in a like way, {why}")
     return f"{filed_name(hunt.step) or hunt.step.id}: {'; '.join(filter(None, parts))}"
 
 

@@ -1,24 +1,21 @@
-"""The clues in a report's text, and the steps and batches worth trying against it, the likeliest first."""
+"""The clues in a report's text, and the batches worth trying against it, the likeliest first."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise, product
+from itertools import islice, product
 
 from oddclip.cases.case import Case
 from oddclip.clips.clip import ClipSpec, SyntheticClip
 from oddclip.files.tables import Scalar
-from oddclip.judge.frames import file_name
 from oddclip.judge.normalize import without_paths
-from oddclip.logs.chain import Chain
 from oddclip.runner.job import Job
 from oddclip.runner.orders import cycled
 from oddclip.runner.selection import applies, check_case
 from oddclip.runner.settings import Settings, read_scalar
 from oddclip.search.shrink import samples_of
 from oddclip.search.twin import healthy_clip
-from oddclip.toolkits.toolkit import Command, Step
-from oddclip.triaging.triage import in_frames
+from oddclip.toolkits.toolkit import Step
 
 RATE = 16000
 LONGEST = 120 * RATE
@@ -97,49 +94,6 @@ def _options(text: str, step: Step) -> dict[str, Scalar]:
     return options
 
 
-def rank_steps(steps: Iterable[Step], chain: Chain, text: str, known: Collection[str]) -> list[Step]:
-    """The likeliest first, without those that nothing points to. `known` are steps known to fail so."""
-    files = {file_name(frame) for error in chain for frame in error.frames}
-    frames = _squashed(
-        " ".join(f"{_tail(frame.file)} {frame.function}" for error in chain for frame in error.frames)
-    )
-    prose = _squashed(text)
-
-    def score(step: Step) -> tuple[int, ...]:
-        toolkit, _, name = step.id.partition("/")
-        words = [_squashed(word) for word in name.split("-")]
-        function = None if step.toolkit.bundled else step.function
-        own_file = function is not None and function.file.name in files
-        if step.command and not step.toolkit.bundled:
-            own_file = not files.isdisjoint(_scripts(step.command))
-        return (
-            own_file and function is not None and _squashed(function.name) in frames,
-            own_file or in_frames(step.toolkit, chain),
-            step.id in known,
-            _squashed(toolkit) in prose,
-            sum(len(word) for word in words if word in frames),
-            sum(len(word) for word in words if word in prose),
-        )
-
-    scores = {step: score(step) for step in steps}
-    ranked = sorted((step for step in scores if any(scores[step][:4])), key=scores.__getitem__, reverse=True)
-    # A toolkit that the text only mentions counts when there is nothing better.
-    return [step for step in ranked if any(scores[step][:3])] or ranked
-
-
-def _scripts(command: Command) -> Iterator[str]:
-    for before, word in pairwise(("", *command.words)):
-        yield f"{word.rpartition('.')[2]}.py" if before == "-m" else word.rpartition("/")[2]
-
-
-def _tail(path: str) -> str:
-    return re.split(r"(?:site|dist)-packages", path)[-1]
-
-
-def _squashed(text: str) -> str:
-    return re.sub(r"[-_.]", "", text.lower())
-
-
 # Steps of a third keep within the ranges in which one layer after another fails.
 LADDER = tuple(map(SyntheticClip, (0, *dict.fromkeys(round(16 * 1.33**rung) for rung in range(38)))))
 LONGEST_TRANSCRIPT = 5000
@@ -153,7 +107,7 @@ def guesses(
     catalogue = [
         case
         for case in cases
-        if case.step is None and applies(case, step) and not case.report
+        if case.step is None and applies(case, replace(step, reports_only=False)) and not case.report
         if case.phase in (None, *settings.phases) and (ranks > 1 or not case.ranks)
     ]
     for case in (*known, *catalogue):

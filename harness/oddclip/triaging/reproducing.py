@@ -2,20 +2,25 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from oddclip.cases.case import Case
+from oddclip.errors import HarnessError, UnavailableError
 from oddclip.judge.verdict import Verdict
 from oddclip.progress import log
 from oddclip.runner.job import Job
 from oddclip.runner.pool import Pool
+from oddclip.runner.result import Result
 from oddclip.runner.settings import Settings
 from oddclip.search.core import Search, Stop, Stopped, same_failure
+from oddclip.search.fuzz.campaign import Campaign, Memory
 from oddclip.search.shrink import shrink
 from oddclip.search.twin import Hit, Twin, find_twin, with_healthy_lengths
 from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.toolkit import Step
-from oddclip.triaging.guesses import guesses, read_clues
+from oddclip.triaging.guesses import Clues, guesses, read_clues
+from oddclip.triaging.suspects import could_raise
 from oddclip.triaging.triage import Diagnosis, Likeness, likeness
 
 
@@ -24,13 +29,28 @@ class Hunt:
     """What the search on one step came to."""
 
     step: Step
-    untried: int
+    signatures: Sequence[str]  # of the report
+    can_match: bool  # the report has a place, in code that this step may run
+    untried: int = 0
     tried: Counter[str] = field(default_factory=Counter)  # by the guesses' origin
     found: Hit | None = None
     twin: Twin | None = None
-    near: Hit | None = None  # the same message, from other code
+    near: Hit | None = None  # the same message, but not shown to be of the same place and type
     unusable: Verdict | None = None  # where the step could not run
     stopped: Stop | None = None
+
+    @property
+    def is_over(self) -> bool:
+        """Whether more runs could show no more."""
+        return bool(self.found or (self.near and not self.can_match) or self.stopped == Stop.INTERRUPTED)
+
+    def take(self, origin: str, job: Job, result: Result) -> None:
+        self.tried[origin] += 1
+        alike = max(likeness(each, result.signature or "") for each in self.signatures)
+        if alike >= Likeness.SAME and self.can_match:
+            self.found = Hit(replace(job, phase=result.phase), result)
+        elif alike:
+            self.near = self.near or Hit(job, result)
 
 
 def reproduce(
@@ -42,44 +62,62 @@ def reproduce(
     settings: Settings,
     seconds: float,
 ) -> list[Hunt]:
-    """Searches one step after another for the failure that was `found` in `text`, until one shows it.
+    """Searches for the failure that was `found` in `text`: by guesses on each step, then by fuzzing one.
 
-    A step's guesses get `seconds` once it has started, shrinking half of that, and the twin as many again.
+    A step's guesses get `seconds` once it has started, and so does the fuzzing. Shrinking gets half of that,
+    and the twin as many again. The hunt that found a batch or was interrupted comes last.
     """
-    hunts = []
+    hunts: list[Hunt] = []
+    clues = {step: read_clues(text, found.judgement.message, step).under(settings) for step in steps}
     for step in steps:
         log.info("searching %s", step.id)
-        clues = read_clues(text, found.judgement.message, step).under(settings)
         names = (step.id, filed_name(step) or step.id)
-        known = [each.case for each in found.matches if each.case and each.step in names]
-        origins = guesses(step, clues, cases, known, settings)
-        hunts.append(_hunt(pool, origins, found.judgement.signature or "", seconds))
-        if hunts[-1].found or hunts[-1].stopped == Stop.INTERRUPTED:
+        known = [each.case for each in (*found.matches, *found.similar) if each.case and each.step in names]
+        origins = guesses(step, clues[step], cases, known, settings)
+        can_match = found.has_place and could_raise(step, found.judgement.chain, text)
+        hunts.append(Hunt(step, found.signatures, can_match))
+        _guess(pool, hunts[-1], origins, seconds)
+        if hunts[-1].is_over:
             break
+    else:
+        usable = [hunt for hunt in hunts if not hunt.unusable]
+        if hunt := max(usable, key=lambda each: each.near is not None, default=None):
+            _fuzz(pool, hunt, clues[hunt.step], settings.seed, seconds)
+            hunts.sort(key=lambda each: each.is_over)
+    if hunts and (last := hunts[-1]).found:
+        last.found, last.twin, last.stopped = _refine(pool, last.found, seconds)
     return hunts
 
 
-def _hunt(pool: Pool, origins: Mapping[Job, str], signature: str, seconds: float) -> Hunt:
+def _guess(pool: Pool, hunt: Hunt, origins: Mapping[Job, str], seconds: float) -> None:
     jobs = list(origins)
     unprobed = (replace(job, probes=False) for job in jobs)  # a log's error needs no probe to show
-    hunt = Hunt(jobs[0].step, len(jobs))
+    hunt.untried = len(jobs)
     with Search(pool, f"searching {hunt.step.id}", seconds=seconds, runs=len(jobs), patient=True) as search:
         for job, result in zip(jobs, search.run_in_order(unprobed), strict=True):
             if result.verdict == Verdict.SKIPPED or (result.verdict == Verdict.ERROR and not hunt.tried):
                 hunt.unusable = result.verdict
                 break
-            hunt.tried[origins[job]] += 1
             hunt.untried -= 1
-            alike = likeness(signature, result.signature or "")
-            if alike >= Likeness.SAME or signature == result.signature:
-                hunt.found = Hit(replace(job, phase=result.phase), result)
+            hunt.take(origins[job], job, result)
+            if hunt.is_over:
                 break
-            if alike == Likeness.ELSEWHERE:
-                hunt.near = hunt.near or Hit(job, result)
     hunt.stopped = search.stopped
-    if hunt.found:
-        hunt.found, hunt.twin, hunt.stopped = _refine(pool, hunt.found, seconds)
-    return hunt
+
+
+def _fuzz(pool: Pool, hunt: Hunt, clues: Clues, seed: int, seconds: float) -> None:
+    """With the release and the options that the report names."""
+    locked = {each.name for each in hunt.step.releases[1:]}
+    release = next((name for name in clues.releases if name in locked), None)
+    like = Job(hunt.step, (), clues.options, release, probes=False)
+    log.info("fuzzing %s", hunt.step.id)
+    with Search(pool, "fuzzing", seconds=seconds) as search, suppress(HarnessError, UnavailableError):
+        for hit in Campaign(pool, pool.fit(like), seed, Memory()).explore(search, like):
+            hunt.take("batches from fuzz", replace(hit.job, timeout=None), hit.result)
+            if hunt.is_over:
+                break
+    if search.stopped == Stop.INTERRUPTED:
+        hunt.stopped = search.stopped
 
 
 def _refine(pool: Pool, found: Hit, seconds: float) -> tuple[Hit, Twin | None, Stop | None]:
