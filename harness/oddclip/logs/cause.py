@@ -111,8 +111,8 @@ _PROGRESS = re.compile(
 )
 # Another post, or another file as `tail` shows it.
 _BREAK = re.compile(
-    r"(?:^|[\s(])(?:I(?:'m|'ve)? [a-z]{2,20} |[Mm]y [a-z]{3}|[Tt]hanks?\b|[Ss]ame (?:error|issue|problem|here))"
-    r"|^Reply\b|^@\w|\bwrote:$|\bcommented\b|· comment ·|^==> .* <==$"
+    r"(?:^|[\s(])(?:I(?:'m|'ve)? [a-z]{2,20} |[Mm]y [a-z]{3}|[Tt]hanks?\b)"
+    r"|\b[Ss]ame (?:error|issue|problem|here)|^Reply\b|^@\w|\bwrote:$|\bcommented\b|^==> .* <==$"
 )
 _LINES_OF_ANOTHER_STAGE = 30
 
