@@ -44,7 +44,7 @@ def test_the_result_has_the_keys_of_its_json_and_paths_start_at_the_folder(sessi
     ]
     assert (result.exit_status, result.undecided, result.limits[0].samples) == (1, [], 1600)
     assert result.to_json() == json.loads((folder / "all.json").read_text())
-    assert "set min_duration to 0.1" in (folder / "all.html").read_text()
+    assert "leave out clips under 0.1 s" in (folder / "all.html").read_text()
     tasks = {record.task.description for record in caplog.records if hasattr(record, "task")}
     assert {"reading headers", "checking"} <= tasks
 

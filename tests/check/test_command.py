@@ -47,7 +47,7 @@ def test_it_reports_and_writes_a_copy_that_passes(oddclip, tmp_path):
     samples.save(path, [*lines, "{oops", '{"audio_filepath": "=1+1\\u001b.wav"}'])
     done = oddclip(path, "--write", "clean.json", "--report", "list.csv")
     assert done.returncode == 1
-    assert "set min_duration to 0.1\n" in done.stdout
+    assert "leave out clips under 0.1 s\n" in done.stdout
     assert "2 of 4 clips will fail" in done.stdout
     assert "\x1b" not in done.stdout
     assert "a run takes" in done.stderr
@@ -77,6 +77,10 @@ def test_commands_are_unchecked_loudly_until_allowed(oddclip, tmp_path):
         True,
         True,
     )
+    assert "Vouched for 50% of the clips: 1 run, 0 inferred from measured limits, 1 unknown." in done.stdout
+    assert oddclip(data, "--min-coverage", "100", "--report", "all.json").returncode == 4
+    merges = (oddclip("all.json", *flags, command=["merge"]) for flags in ([], ["--min-coverage=50.1%"]))
+    assert [each.returncode for each in merges] == [0, 4]
     result = json.loads(oddclip(data, "--allow-commands", "--json").stdout)
     assert [(row["id"], row["cause"]) for row in result["failing"]] == [("two", "too-short")]
 
@@ -112,6 +116,7 @@ def test_shards_are_merged(oddclip, tmp_path):
         (["train.json", "--report", "a.json", "--write", "a.json"], "name another"),
         (["train.json", "--shard", "3/2"], "is no shard"),
         (["train.json", "--budget", "1h30"], "--budget: '1h30' is no time"),
+        (["train.json", "--min-coverage", "101"], "is no percentage"),
         (["train.json", "--cases", "empty"], "unrecognized arguments: --cases"),
         (["train.json", "--known", "known.toml"], "unrecognized arguments: --known"),
     ],

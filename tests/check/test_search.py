@@ -5,6 +5,7 @@ import math
 import random
 import re
 import time
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -21,8 +22,9 @@ from oddclip.clips.staging import stage_clips
 from oddclip.errors import HarnessError, UsageError
 from oddclip.judge.verdict import Verdict
 from oddclip.reports.check import CheckReport, merge_shards
-from oddclip.reports.check_text import check_text
+from oddclip.reports.check_text import check_page, check_text
 from oddclip.runner.result import Result
+from oddclip.toolkits.commands import command_step
 from oddclip.toolkits.toolkit import Function, Step, Toolkit
 
 STEP = Step("test/step", Toolkit("test", Path()), Function(Path(), "step"))
@@ -70,10 +72,10 @@ class InProcessPool:
         return SimpleNamespace(step=job.step)  # it looks for no other control
 
 
-def check(run, manifest, workers=1, **flags):
+def check(run, manifest, workers=1, step=STEP, **flags):
     session = Session()
     session.pool = InProcessPool(run, workers)
-    return json.loads("".join(session.check(STEP, manifest, jobs=1, **flags).json_pieces()))
+    return json.loads("".join(session.check(step, manifest, jobs=1, **flags).json_pieces()))
 
 
 def typed(result):
@@ -140,8 +142,8 @@ def test_each_fault_gets_its_cause(planted_result):
 
 def test_the_remedies_state_the_exact_limits(planted_result):
     remedies = " ".join(group["remedy"] for group in planted_result["groups"])
-    assert "set min_duration to 0.205 " in remedies
-    assert "set max_duration to 4," in remedies
+    assert "leave out clips under 0.205 s" in remedies
+    assert "split clips over 4 s," in remedies
     assert "'7?é'" in remedies
     assert "<- shortest that trains: 0.205 s" in check_text(typed(planted_result))
 
@@ -339,3 +341,122 @@ def test_it_runs_the_real_clips_and_only_sharpens_with_synthetic_ones(tmp_path, 
     check(lambda clips: seen.append(clips) or run(clips), write_lengths(tmp_path, LENGTHS))
     assert {type(clip) for clip in seen[0]} == {SyntheticClip}
     assert {type(clip) for clips in seen[1:] for clip in clips} == {Recording}
+
+
+def by_numbers(fails, verdict=Verdict.CRASHED, code=""):
+    """A step that needs no files: `fails` is given each clip's samples and text."""
+
+    def run(clips):
+        sizes = [
+            clip.samples if type(clip) is SyntheticClip else round(clip.duration * 16000) for clip in clips
+        ]
+        failed = any(fails(size, clip.text or "a") for size, clip in zip(sizes, clips, strict=True))
+        return Result(verdict, "", reason_code=code) if failed else Result(Verdict.TRAINED, "")
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def thousands(tmp_path_factory):
+    lengths = random.Random(1).sample(range(8000, 48001), 2000)
+    return lengths, write_lengths(tmp_path_factory.mktemp("thousands"), lengths)
+
+
+@pytest.mark.parametrize(
+    ("fails", "subject"),
+    [
+        (lambda n: n % 160 == 0, "a multiple of 160 samples"),
+        (lambda n: n % 320 == 80, "80 over a multiple of 320 samples"),
+        (lambda n: n % 160 == 37, "37 over a multiple of 160 samples"),
+        (lambda n: n % 512 == 0, "a multiple of 512 samples"),
+        (lambda n: n % 256 > 250 or n % 256 < 3, "251 to 2 over a multiple of 256 samples"),
+    ],
+)
+def test_periodic_holes_are_found_without_running_every_clip(thousands, fails, subject):
+    lengths, manifest = thousands
+    result = check(by_numbers(lambda n, _: fails(n) and n != 48000), manifest)  # the control has 48,000
+    assert ids(result) == {str(place) for place, n in enumerate(lengths) if fails(n)} != set()
+    assert {(group["cause"], group["subject"]) for group in result["groups"]} == {("periodic", subject)}
+    assert result["runs"] < 250
+
+
+def test_a_hole_that_padding_hides_is_found_alone(thousands):
+    lengths, manifest = thousands
+    alone = by_numbers(lambda n, _: n % 160 == 0 and n != 48000)
+    result = check(lambda clips: alone(clips) if len(clips) == 1 else Result(Verdict.TRAINED, ""), manifest)
+    assert ids(result) == {str(place) for place, n in enumerate(lengths) if n % 160 == 0}
+
+
+def test_what_is_vouched_for_adds_up_and_a_missing_shard_is_unknown(thousands):
+    run, manifest = by_numbers(lambda *_: False), thousands[1]
+    whole = check(run, manifest)
+    ran = whole["clips_run"]
+    assert whole["coverage"] == {"run": ran, "inferred": 2000 - ran, "unknown": 0, "percent": 100}
+    assert whole["runs"] < 80
+    assert typed(check(run, manifest, budget=0)).exit_status == 4
+    third = [("1.json", check(run, manifest, shard="1/3"))]
+    merged = typed(merge_checks(third, partial=True))
+    assert (merged.coverage.unknown, merged.coverage.percent, merged.exit_status) == (1333, 33.3, 4)
+    assert typed(merge_checks(third, partial=True, min_coverage=33)).exit_status == 0
+
+
+def test_four_clips_are_simply_run(tmp_path):
+    result = check(by_numbers(lambda *_: False), write_lengths(tmp_path, [32000, 32000, 20000, 50000]))
+    assert (result["runs"], result["coverage"]["run"]) == (10, 4)
+
+
+@pytest.mark.parametrize(
+    ("fails", "remedy"),
+    [
+        (lambda n, text: len(text) > n // 320, "keep to 50 characters per second"),
+        (lambda n, text: len(text) > 200, "split these clips at 200 characters"),
+    ],
+)
+def test_a_limit_on_text_is_measured_where_no_clip_is_near_it(tmp_path, fails, remedy):
+    manifest = write_lengths(tmp_path, [32000] * 4, lambda n: "ab " * (170 if n == 1 else 4))
+    result = check(by_numbers(fails), manifest)
+    assert result["groups"][0]["remedy"].startswith(remedy)
+    assert result["failing"][0]["text"] == "ab " * 170
+
+
+@pytest.mark.parametrize(
+    ("step", "remedy"),
+    [
+        (STEP, "leave out clips under 0.1 s"),
+        (replace(STEP, options={"max_duration": 9}), "leave out clips under 0.1 s"),
+        (replace(STEP, options={"min_duration": 0}), "set min_duration to 0.1"),
+        (
+            command_step("train {folder} --min_duration_in_seconds=0", Path()),
+            "set --min_duration_in_seconds to 0.1",
+        ),
+    ],
+)
+def test_a_remedy_names_only_an_option_that_the_step_has(tmp_path, step, remedy):
+    result = check(by_numbers(lambda n, _: n < 1600), write_lengths(tmp_path, [100, 32000]), step=step)
+    assert result["groups"][0]["remedy"] == remedy
+
+
+@pytest.mark.parametrize(
+    ("verdict", "code", "words"),
+    [
+        (Verdict.DROPPED, "loss_zeroed", "will teach the model nothing."),
+        (Verdict.DROPPED, "audio_cut", "will be cut"),
+        (Verdict.FILTERED, "announced", "will teach the model nothing, as the toolkit leaves them out"),
+    ],
+)
+def test_silent_faults_count_with_their_hours(tmp_path, verdict, code, words):
+    manifest = write_lengths(tmp_path, [32000] * 20 + [160000] * 900)
+    shards = [
+        (f"{n}", check(by_numbers(lambda n, _: n > 99999, verdict, code), manifest, shard=f"{n}/2"))
+        for n in (1, 2)
+    ]
+    assert f"900 clips (2.5 h) {words}" in check_text(typed(merge_checks(shards)))
+
+
+def test_the_page_lists_every_failing_clip_and_a_transcript_that_is_at_fault(tmp_path):
+    manifest = write_lengths(tmp_path, [32000] * 40, lambda n: f"<b>{n}" if n % 2 else "ab")
+    page = check_page(typed(check(by_numbers(lambda _, text: "<" in text), manifest)))
+    assert all(f"<pre>&lt;b&gt;{n}</pre>" in page for n in range(1, 40, 2))
+    assert all(
+        words in page for words in ("--report", "--write", "audio: audio_filepath", "Vouched for 100%")
+    )

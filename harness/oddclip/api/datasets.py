@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ from oddclip.runner.selection import Shard
 from oddclip.units import counted, describe_seconds, parse_count, parse_time
 
 if TYPE_CHECKING:
-    from oddclip.datasets.dataset import Dataset, Share
+    from oddclip.datasets.dataset import Dataset, Hints, Share
     from oddclip.reports.check import CheckReport
     from oddclip.search.check.findings import Findings
     from oddclip.search.check.prober import Prober
@@ -47,6 +48,7 @@ class DatasetChecks(BaseSession):
         root: FileName | None = None,
         allow_commands: bool = False,
         jobs: str | int | None = None,
+        min_coverage: str | float | None = None,
         audio_column: str | None = None,
         text_column: str | None = None,
         duration_column: str | None = None,
@@ -56,6 +58,7 @@ class DatasetChecks(BaseSession):
         """Names the clips of a manifest or folder that will fail, by running the step on few of them.
 
         `write` gets the dataset without them, `report` every finding as JSON or CSV, and `html` a page.
+        The result's `exit_status` is 4 if less than `min_coverage` percent is vouched for, 50 by default.
         A file that may not be replaced is refused before the work. If one cannot be written after it, the
         others are, and the UsageError has the result as its `report`. A broken step raises HarnessError.
         """
@@ -63,24 +66,30 @@ class DatasetChecks(BaseSession):
         from oddclip.datasets.copies import write_copy
         from oddclip.datasets.dataset import Hints, Share
         from oddclip.datasets.recognition import open_dataset
-        from oddclip.reports.check_summary import summarise
+        from oddclip.reports.check_summary import reading_of, summarise
+        from oddclip.search.check.rows import note_repeated_ids
 
         start = time.monotonic()
         with located("--budget"):
             seconds = parse_time(budget)
         with located("--jobs"):
             readers = min(8, len(os.sched_getaffinity(0))) if jobs is None else parse_count(jobs, 1, 256)
+        least = _percent(min_coverage)
         part = astuple(Shard.parse(shard)) if shard else None
         named = {"audio": audio_column, "text": text_column, "duration": duration_column}
         named |= {"id": id_column, "speaker": speaker_column}
         columns = {role: name for role, name in named.items() if name}
         found = self.step(step)
-        opened = open_dataset(self._file(dataset), Hints(self._file_or_none(root), columns, allow_commands))
+        hints = Hints(self._file_or_none(root), columns, allow_commands, _form_of(found, columns))
+        opened = open_dataset(self._file(dataset), hints)
         copy, listing, page = map(self._file_or_none, (write, report, html))
         self._guard_outputs(opened, copy, {"--report": listing, "--html": page})
 
         share = Share(opened, part)
-        prober, findings = self._probe(found, opened, share, deep=deep, jobs=readers, seconds=seconds)
+        prober, findings = self._probe(
+            found, opened, share, hints, part, deep=deep, jobs=readers, seconds=seconds
+        )
+        note_repeated_ids(findings, opened, share, part)
         deciding = {name: getattr(self.settings, name) for name in _DECIDING_SETTINGS}
         deciding["validation_errors"] = sorted(self.settings.validation_errors)
         result, keep = summarise(
@@ -89,6 +98,8 @@ class DatasetChecks(BaseSession):
             dataset=str(opened.path),
             form=opened.format,
             shard=part,
+            read=reading_of(opened, prober),
+            min_coverage=least,
             entries=share.seen,
             fingerprint=share.fingerprint,
             settings=deciding | {"columns": columns, "allow_commands": allow_commands},
@@ -97,6 +108,11 @@ class DatasetChecks(BaseSession):
         result.notes[:0] = _encoding_notes(opened)
 
         def save_copy(target: Path) -> None:
+            for fault in findings.file_faults:
+                raise UsageError(
+                    f"{target}: was not written, as it would not load either. {fault.path} {fault.words} "
+                    f"(line {fault.line}); {fault.remedy}"
+                )
             unreadable = int(prober.scan.where(lambda kind: kind.flaw in UNREADABLE).sum())
             write_copy(
                 opened, target, share.spread(keep.tobytes()), unreadable=unreadable, force=self.settings.force
@@ -113,6 +129,7 @@ class DatasetChecks(BaseSession):
         partial: bool = False,
         results: FileName | None = None,
         html: FileName | None = None,
+        min_coverage: str | float | None = None,
     ) -> CheckReport:
         """Joins the JSON of a check's shards, and writes `results` and `html` as `check` writes its files.
 
@@ -125,7 +142,8 @@ class DatasetChecks(BaseSession):
         paths = list(map(self._file, files))
         listing, page = map(self._file_or_none, (results, html))
         check_outputs({"--results": listing, "--html": page}, paths, force=self.settings.force)
-        merged = merge_shards([(path, read_check(path)) for path in paths], partial=partial)
+        shards = [(path, read_check(path)) for path in paths]
+        merged = merge_shards(shards, partial=partial, min_coverage=_percent(min_coverage))
         return _saved(merged, listing, page)
 
     def _file_or_none(self, name: FileName | None) -> Path | None:
@@ -143,31 +161,69 @@ class DatasetChecks(BaseSession):
         check_outputs(reports, [self.settings.known], force=self.settings.force)
 
     def _probe(
-        self, step: Step, dataset: Dataset, share: Share, *, deep: bool, jobs: int, seconds: float
+        self,
+        step: Step,
+        dataset: Dataset,
+        share: Share,
+        hints: Hints,
+        shard: tuple[int, int] | None,
+        *,
+        deep: bool,
+        jobs: int,
+        seconds: float,
     ) -> tuple[Prober, Findings]:
         import tempfile
 
         from oddclip.datasets.scan import scan_entries
+        from oddclip.datasets.written import WrittenRows, own_format
+        from oddclip.runner.commands import settled
         from oddclip.search.check.prediction import expected_runs, predict
-        from oddclip.search.check.prober import Prober, calibrate
+        from oddclip.search.check.prober import Prober, calibrate_for
         from oddclip.search.core import Search
 
-        # First: a broken step shows before an hour of reading.
-        calibration = calibrate(step, self.pool, self.settings.ranks or 1)
-        log.info("%s %s (%s)", "decoding" if deep else "reading the headers of", dataset.path, dataset.format)
-        scan = scan_entries(share, deep=deep, jobs=jobs)
-        times = [calibration.seconds, *(runs * calibration.seconds for runs in expected_runs(scan)), seconds]
-        log.info(
-            "read %s; a run takes %s, so expect %s to %s, more if many clips are near a limit "
-            "(--budget is %s)",
-            counted(len(scan), "clip"),
-            *map(describe_seconds, times),
-        )
-        search = Search(self.pool, "checking", patient=True)
-        search.allow(seconds)
+        template = settled(step.command, self.settings).row if step.command else None
+        own = own_format(dataset, hints.step_form, template)
         with tempfile.TemporaryDirectory(prefix="oddclip-check-") as scratch:
-            prober = Prober(search, scan, calibration, Path(scratch))
+            # First: a broken step shows before an hour of reading.
+            calibration = calibrate_for(own, step, self.pool, self.settings.ranks or 1, Path(scratch))
+            log.info(
+                "%s %s (%s)", "decoding" if deep else "reading the headers of", dataset.path, dataset.format
+            )
+            scan = scan_entries(share, deep=deep, jobs=jobs)
+            written = WrittenRows(own, scan, shard) if own else None
+            scan = written.scan if written else scan
+            times = [
+                calibration.seconds,
+                *(runs * calibration.seconds for runs in expected_runs(scan)),
+                seconds,
+            ]
+            log.info(
+                "read %s; a run takes %s, so expect %s to %s, more if many clips are near a limit "
+                "(--budget is %s)",
+                counted(len(scan), "clip"),
+                *map(describe_seconds, times),
+            )
+            search = Search(self.pool, "checking", patient=True)
+            search.allow(seconds)
+            prober = Prober(search, scan, calibration, Path(scratch), written)
             return prober, predict(prober, reads_text="text" not in step.ignores, seed=self.settings.seed)
+
+
+def _form_of(step: Step, columns: Mapping[str, str]) -> str | None:
+    """The format whose rows the step takes as written. A toolkit's loader knows no column that is named."""
+    if step.command:
+        return step.command.forms[0] if len(step.command.forms) == 1 else None
+    return None if columns else step.toolkit.manifest
+
+
+def _percent(given: str | float | None) -> float:
+    from oddclip.reports.check import MIN_COVERAGE
+
+    with suppress(ValueError):
+        percent = MIN_COVERAGE if given is None else float(str(given).removesuffix("%").replace(",", "."))
+        if 0 <= percent <= 100:
+            return percent
+    raise UsageError(f"--min-coverage: {given!r:.40} is no percentage; write a number from 0 to 100")
 
 
 def _saved(

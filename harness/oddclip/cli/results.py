@@ -19,7 +19,18 @@ from oddclip.runner.settings import OUTPUT_FLAGS
 if TYPE_CHECKING:
     from oddclip.reports.check import CheckReport
 
-_FLAGS = ("write", "report", "html", "deep", "budget", "shard", "root", "allow_commands", "jobs")
+_FLAGS = (
+    "write",
+    "report",
+    "html",
+    "deep",
+    "budget",
+    "shard",
+    "root",
+    "allow_commands",
+    "jobs",
+    "min_coverage",
+)
 _ROLES = ("audio", "text", "duration", "id", "speaker")
 
 
@@ -35,12 +46,18 @@ def check_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--shard", metavar="I/N", help="check every Nth clip, from the Ith; `oddclip merge` joins the results"
     )
+    _add_min_coverage(parser)
     add("--root", metavar="FOLDER", type=Path, help="where relative paths start (the manifest's folder)")
     add("--allow-commands", action="store_true", help="run the commands in wav.scp or a lhotse manifest")
     add("-j", "--jobs", metavar="N", help="processes that read audio (one for each core, up to 8)")
     for role in _ROLES:
         add(f"--{role}-column", metavar="NAME", help=f"the {role} column, if its name is not a usual one")
     add_shared_flags(parser, "strict", "workers", "force")
+
+
+def _add_min_coverage(parser: argparse.ArgumentParser) -> None:
+    words = "exit 4 if no clip fails, but a check vouches for less of the dataset than this (50)"
+    parser.add_argument("--min-coverage", metavar="PERCENT", help=words)
 
 
 def check_command(arguments: argparse.Namespace) -> int:
@@ -51,7 +68,7 @@ def check_command(arguments: argparse.Namespace) -> int:
 
     DATASET is a NeMo, FunASR, lhotse, SpeechBrain, DeepSpeech, Common Voice, LJSpeech or fairseq manifest, a
     Kaldi data directory, a Hugging Face audio folder or Parquet file, or a folder of audio.
-    Exit status: 1 if a clip fails or a line is broken, so it can guard a training script.
+    Exit status: 1 if a clip fails or a line is broken, and 4 if too few are vouched for.
     """
     flags = {name: getattr(arguments, name) for name in (*_FLAGS, *(f"{role}_column" for role in _ROLES))}
     with session_from(arguments) as session:
@@ -81,6 +98,7 @@ def merge_arguments(parser: argparse.ArgumentParser) -> None:
         "--partial", action="store_true", help="go on although a shard is missing or cut short"
     )
     parser.add_argument("--out", dest="results", metavar="PATH", help="the same as --results")
+    _add_min_coverage(parser)
     add_flags(parser.add_argument_group("results"), OUTPUT_FLAGS)
     add_shared_flags(parser, only=["force"])
 
@@ -96,6 +114,8 @@ def merge_command(arguments: argparse.Namespace) -> int:
     with inert_errors(arguments):
         if any(read_object(path).get("kind") == "check" for path in arguments.files):
             return _merge_checks(arguments)
+        if arguments.min_coverage is not None:
+            raise UsageError("--min-coverage is for the results of `check`, not of `run`; leave it out")
         merged = session_from(arguments).merge(*arguments.files, partial=arguments.partial, **outputs)
     lines = summarize(merged.results) + merged.notes
     if arguments.github:
@@ -130,7 +150,7 @@ def _merge_checks(arguments: argparse.Namespace) -> int:
         raise UsageError(
             "--github and --against are for the results of `run`, not of `check`; leave them out"
         )
-    flags = {name: getattr(arguments, name) for name in ("partial", "results", "html")}
+    flags = {name: getattr(arguments, name) for name in ("partial", "results", "html", "min_coverage")}
     return _show_check(
         lambda: session_from(arguments).merge_checks(*arguments.files, **flags), arguments.json
     )

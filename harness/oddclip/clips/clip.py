@@ -88,7 +88,7 @@ class WrittenRow:
 
     form: str
     id: str | None  # these three are the recording's: a slot is replaced only where the staged clip differs
-    text: str
+    text: str | None
     speaker: str | None
     line: str = ""  # none where the format spreads a row over several files
     slots: tuple[Slot, ...] = ()

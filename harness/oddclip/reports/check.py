@@ -22,6 +22,7 @@ from oddclip.search.check.findings import Cohort, ListName
 LISTS: tuple[ListName, ...] = get_args(ListName)
 EXAMPLES = 3
 _COLUMNS = ("id", "path", "line", "verdict", "cause", "basis", "batch", "seconds", "reason")
+MIN_COVERAGE = 50.0
 _SAME = ("step", "options", "release", "device", "form", "deep", "entries")
 
 
@@ -38,6 +39,7 @@ class ListedClip(Struct, frozen=True):
     batch: str | None  # "alone" or "beside"
     seconds: float | None
     reason_code: str | None = None
+    text: str | None = None  # where the transcript is at fault
 
 
 class ClipGroup(Struct, frozen=True):
@@ -56,6 +58,7 @@ class ClipGroup(Struct, frozen=True):
     hours: float
     examples: Sequence[ListedClip]
     remedy: str
+    effect: str | None = None  # a key of EFFECTS, if training goes on without a word of error
 
 
 class SafeValue(Struct, frozen=True):
@@ -67,6 +70,7 @@ class SafeValue(Struct, frozen=True):
     unit: str
     samples: int | None = None
     exact: bool = False
+    option: str | None = None  # the step's own setting for this limit, if it has one
 
     def __post_init__(self) -> None:
         if isinstance(self.value, str) != (self.cause == "characters"):
@@ -90,6 +94,39 @@ class ClipCounts(Struct, frozen=True):
     unchecked: int
     warnings: int
     broken_lines: int
+
+
+class Reading(Struct, frozen=True):
+    """What the clips were read from, and how the step got them."""
+
+    files: list[str]
+    columns: dict[str, str]  # by role
+    skipped: list[str]
+    rows: Literal["written", "stated", "converted"]
+
+
+class Coverage(Struct, frozen=True):
+    """The clips by how their verdict is known. It is `percent` of them that are vouched for."""
+
+    run: int
+    inferred: int
+    unknown: int
+    percent: float
+
+    @classmethod
+    def of(cls, run: int, unknown: int, total: int) -> "Coverage":
+        """Rounds down, so that 100 means every clip."""
+        return cls(
+            run, total - unknown - run, unknown, (total - unknown) * 1000 // total / 10 if total else 100.0
+        )
+
+
+class SilentLoss(Struct, frozen=True):
+    """The clips on which training goes on, with one of the EFFECTS."""
+
+    effect: str
+    clips: int
+    hours: float
 
 
 class CheckReport(Struct, kw_only=True):
@@ -121,19 +158,36 @@ class CheckReport(Struct, kw_only=True):
     seconds: float
     fingerprint: str | None = None  # of the whole dataset, in a shard
     settings: dict[str, Any] | None = None  # those that change verdicts
+    read: Reading | None = None
+    coverage: Coverage = Coverage(0, 0, 0, -1)  # files of the first release have none, so it is worked out
+    min_coverage: float = MIN_COVERAGE
+    silent: list[SilentLoss] = []
     failing: Sequence[ListedClip]
     undecided: Sequence[ListedClip]
     unchecked: Sequence[ListedClip]
     warnings: Sequence[ListedClip]
 
+    def __post_init__(self) -> None:
+        if self.coverage.percent < 0:
+            unknown = self.counts.undecided + self.counts.unchecked
+            self.coverage = Coverage.of(min(self.clips_run, self.total - unknown), unknown, self.total)
+
+    @property
+    def is_covered(self) -> bool:
+        vouched = self.coverage.run + self.coverage.inferred
+        return 100 * vouched >= self.min_coverage * (vouched + self.coverage.unknown)
+
     @property
     def exit_status(self) -> int:
-        """1 if a clip fails or a line is broken, 3 if the step broke, 2 if every clip is unchecked."""
+        """1 if a clip fails or a line is broken, 3 if the step broke, 2 if every clip is unchecked.
+
+        Otherwise 4 if less than `min_coverage` percent of the clips are vouched for.
+        """
         if self.counts.failing or self.counts.broken_lines:
             return 1
         if any(group.verdict == Verdict.ERROR for group in self.groups):
             return 3
-        return 2 if self.counts.unchecked == self.total > 0 else 0
+        return 2 if self.counts.unchecked == self.total > 0 else 0 if self.is_covered else 4
 
     def to_json(self) -> dict[str, Any]:
         """What --json prints. This holds every list in memory; `json_pieces` does not."""
@@ -186,12 +240,12 @@ def _inert(cell: object) -> object:
 
 def join_groups(groups: Iterable[ClipGroup], limits: Sequence[SafeValue]) -> list[ClipGroup]:
     """One group for each cause and verdict, the worst first, with its limit in its remedy."""
-    remedies = {(each.cause, each.subject): remedy_at(each.cause, each.value, each.unit) for each in limits}
+    remedies = {(each.cause, each.subject): _remedy_at(each) for each in limits}
     joined: dict[object, ClipGroup] = {}
     for group in sorted(groups, key=lambda group: -group.count):
         # A message that quotes the character gives each one a signature of its own.
         signature = None if group.cause == "characters" else group.signature
-        key = group.list, group.cause, group.subject, group.verdict, group.batch, signature
+        key = group.list, group.cause, group.subject, group.verdict, group.batch, signature, group.effect
         if whole := joined.get(key):
             sums = {name: getattr(whole, name) + getattr(group, name) for name in ("count", "run", "hours")}
             joined[key] = replace(whole, examples=[*whole.examples, *group.examples][:EXAMPLES], **sums)
@@ -202,6 +256,15 @@ def join_groups(groups: Iterable[ClipGroup], limits: Sequence[SafeValue]) -> lis
     return sorted(joined.values(), key=lambda group: (LISTS.index(group.list), -group.count))
 
 
+def silent_losses(groups: Sequence[ClipGroup]) -> list[SilentLoss]:
+    alike = {effect: [group for group in groups if group.effect == effect] for effect in EFFECTS}
+    return [
+        SilentLoss(effect, *_sums(each, ("count", "hours")).values())
+        for effect, each in alike.items()
+        if each
+    ]
+
+
 def read_check(path: Path) -> CheckReport:
     """What `check --json` or `--report` wrote, in this release or an earlier one."""
     values = read_object(path)
@@ -210,8 +273,13 @@ def read_check(path: Path) -> CheckReport:
     return as_document(values, CheckReport, path)
 
 
-def merge_shards(shards: Sequence[tuple[Path, CheckReport]], *, partial: bool = False) -> CheckReport:
-    """Joins the shards of one check, each with its file. Every shard must be there, unless `partial`."""
+def merge_shards(
+    shards: Sequence[tuple[Path, CheckReport]], *, partial: bool = False, min_coverage: float = MIN_COVERAGE
+) -> CheckReport:
+    """Joins the shards of one check, each with its file.
+
+    Every shard must be there, unless `partial`: then the clips of the others are unknown.
+    """
     absent = _absent_shards(shards)
     if absent and not partial:
         raise UsageError(f"{absent}, so some clips would pass unseen; add every file, or give --partial")
@@ -221,15 +289,25 @@ def merge_shards(shards: Sequence[tuple[Path, CheckReport]], *, partial: bool = 
     if absent:
         notes.append(f"This is not the whole dataset: {absent}.")
     lists = {name: chain.from_iterable([getattr(report, name) for report in reports]) for name in LISTS}
+    groups = join_groups((group for report in reports for group in report.groups), limits)
+    known = _sums([report.coverage for report in reports], ("run", "inferred", "unknown"))
+    unread = (
+        reports[0].entries - sum(each.total + each.counts.broken_lines for each in reports) if absent else 0
+    )
     return replace(
         reports[0],
+        coverage=Coverage.of(
+            known["run"], known["unknown"] + max(0, unread), sum(known.values()) + max(0, unread)
+        ),
+        min_coverage=min_coverage,
+        silent=silent_losses(groups),
         shard=None,
         written=None,
         notes=notes,
         limits=limits,
         seconds=max(report.seconds for report in reports),
         counts=ClipCounts(**_sums([each.counts for each in reports], ClipCounts.__struct_fields__)),
-        groups=join_groups((group for report in reports for group in report.groups), limits),
+        groups=groups,
         histogram=[
             replace(bins[0], **_sums(bins, ("clips", "failing")))
             for bins in zip(*(report.histogram for report in reports), strict=True)
@@ -284,7 +362,14 @@ def _join_limits(limits: Iterable[SafeValue]) -> list[SafeValue]:
 
 
 BATCHES = {"alone": "alone", "beside": "beside a healthy clip"}
-# cause: (title, remedy, remedy once the limit is known)
+# What becomes of clips on which training goes on. Each follows "3 clips (9 s) ...".
+EFFECTS = {
+    "unlearnt": "will teach the model nothing",
+    "cut": "will be cut, so that audio and transcript no longer match",
+    "misread": "will be taken for audio of another rate",
+    "left-out": "will teach the model nothing, as the toolkit leaves them out and says so",
+}
+# cause: (title, remedy, remedy once the limit is known, and the same where the step has an option for it)
 _WORDING: Mapping[str, tuple[str, ...]] = {
     "missing": ("the file is missing", "restore the files; if the paths start elsewhere, give --root"),
     "unreadable": ("the audio cannot be read", "fetch or convert the files again"),
@@ -298,8 +383,25 @@ _WORDING: Mapping[str, tuple[str, ...]] = {
     "channels": ("the number of channels", "mix these clips to the usual number of channels"),
     "encoding": ("the encoding", "convert these clips"),
     "no-transcript": ("nothing to learn", "transcribe these clips, or leave them out"),
-    "too-short": ("too short", "set min_duration above these clips", "set min_duration to {value:.10g}"),
-    "too-long": ("too long", "split these clips", "set max_duration to {value:.10g}, or split these clips"),
+    "too-short": (
+        "too short",
+        "leave these clips out",
+        "leave out clips under {value:.10g} s",
+        "set {option} to {value:.10g}",
+    ),
+    "too-long": (
+        "too long",
+        "split these clips",
+        "split clips over {value:.10g} s, or leave them out",
+        "set {option} to {value:.10g}, or split these clips",
+    ),
+    "periodic": (
+        "a length that fails periodically",
+        "trim these clips to another length, or fix the step's framing",
+    ),
+    "row": ("the row", "write these rows as the step's loader expects them"),
+    "misfit": ("the row", "measure these clips again and correct their rows, or restore their audio"),
+    "duplicate-id": ("an earlier row has the same id", "give each row an id of its own"),
     "length": ("a length that the step cannot take", "`oddclip sweep` gives the exact lengths"),
     "characters": (
         "a character that the step cannot take",
@@ -346,11 +448,21 @@ _SILENT_REMEDIES: Mapping[str, str] = {
     Reason.LOSS_ZEROED: "check that these transcripts belong to their clips: their CTC loss is set to zero",
 }
 _VAGUE_CAUSES = ("rate", "too-long", "length", "text", "other")
+_SPOKEN_OF = {"unchecked": "audio", "broken-line": "line", "row": "row", "misfit": "row"}
+
+
+def effect_of(cohort: Cohort) -> str | None:
+    if not (failure := cohort.diagnosis.failure):
+        return None
+    if failure.reason_code in (Reason.AUDIO_CUT, Reason.TRANSCRIPT_CUT):
+        return "cut"
+    effects = {Verdict.DROPPED: "unlearnt", Verdict.MISREAD: "misread", Verdict.FILTERED: "left-out"}
+    return effects.get(failure.verdict)
 
 
 def title_of(cause: str, subject: str) -> str:
-    if subject and cause in ("unchecked", "broken-line"):
-        return f"{'the audio' if cause == 'unchecked' else 'the line'} {subject}"
+    if subject and cause in _SPOKEN_OF:
+        return f"the {_SPOKEN_OF[cause]} {subject}"
     return f"{_WORDING[cause][0]} ({subject})" if subject else _WORDING[cause][0]
 
 
@@ -360,7 +472,7 @@ def remedy_of(cohort: Cohort) -> str:
     if diagnosis.subject is OutOfReach.COMMAND:
         return "read the commands, and if you trust them, give --allow-commands"
     if diagnosis.failure and diagnosis.failure.verdict == Verdict.FILTERED:
-        if cohort.list == "warnings":
+        if cohort.list == "warnings" and diagnosis.cause not in ("row", "misfit"):
             return "none is needed: the toolkit leaves these clips out, and says so"
         if diagnosis.failure.objected:
             return "make the loader name each clip that it leaves out, as --strict demands"
@@ -370,6 +482,6 @@ def remedy_of(cohort: Cohort) -> str:
     return usual
 
 
-def remedy_at(cause: str, value: float | str, unit: str) -> str:
-    """The remedy that states a limit."""
-    return _WORDING.get(cause, ("", "keep to {value} {unit}"))[-1].format(value=value, unit=unit)
+def _remedy_at(limit: SafeValue) -> str:
+    choices = _WORDING.get(limit.cause, ("", "keep to {value} {unit}"))
+    return choices[: None if limit.option else 3][-1].format(**asdict(limit))

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
+from math import isqrt
 from typing import Literal
 
 import numpy as np
@@ -19,6 +20,9 @@ from oddclip.search.core import Limit, cut_points, find_boundary, open_gaps
 
 # Where in a kind's range of lengths to look for a clip that trains.
 _QUANTILES = (0.5, 0.85, 0.15, 1.0, 0.0)
+# Running all of so few clips costs no more than inferring them. Rows that are off by degrees follow no limit.
+_FEW = 12
+_FEW_BY_DEGREES = 32
 _LACKS = {
     "absent": "no transcript",
     "empty": "an empty transcript",
@@ -30,24 +34,48 @@ def sort_kinds(prober: Prober, findings: Findings) -> list[Family]:
     """Settles the kinds of which no clip trains, and makes families of the others."""
     scan = prober.scan
     numbers = [number for number, kind in enumerate(scan.kinds) if kind.rate]
-    numbers.sort(key=lambda n: (bool(scan.kinds[n].flaw), _lacks(scan, scan.kinds[n]), -scan.sizes[n]))
+    oddness = [(bool(kind.flaw), _lacks(scan, kind), _is_graded(prober, kind)) for kind in scan.kinds]
+    numbers.sort(key=lambda number: (oddness[number], -scan.sizes[number]))
     alike: dict[Kind, list[tuple[Array, int]]] = {}
     for number in numbers:
         kind, members = scan.kinds[number], np.flatnonzero(scan.columns["kind"] == number)
         probes = _probes(scan, members)
+        if _is_graded(prober, kind):
+            probes += _by_degrees(scan, members)
+            prober.trials(probes)
+            for index in probes if len(members) <= _FEW_BY_DEGREES else ():
+                if index in prober.failures and prober.row_is_at_fault(index):
+                    findings.record([index], Diagnosis("misfit", kind.row, prober.failures[index]))
         anchor = next((index for index in probes if _audio_trains(prober, index)), None)
         if anchor is None:
             failure = Counter(prober.failures[index] for index in probes).most_common(1)[0][0]
             findings.settle(prober, members, Diagnosis(*_blame(prober, kind, probes), failure))
         else:
-            # An encoding that can be read at all moves no limit, unless the file is damaged.
+            # An encoding or a layout that can be read at all moves no limit, unless the file is damaged.
             key = kind if kind.flaw else kind._replace(encoding="")
+            key = key if _is_graded(prober, kind) else key._replace(row="")
             alike.setdefault(key, []).append((members, anchor))
     families = []
     for kind, found in alike.items():
         members = np.sort(np.concatenate([clips for clips, _ in found]))
         families.append(Family(kind, _subject(scan, kind), members, tuple(anchor for _, anchor in found)))
+        if len(members) <= _FEW:
+            prober.trials(members.tolist())
     return families
+
+
+def _is_graded(prober: Prober, kind: Kind) -> bool:
+    return prober.written is not None and kind.row in prober.written.graded
+
+
+def _by_degrees(scan: Scan, members: Array) -> list[int]:
+    """All of a few; of many, some from across what they state, and across how far that is off."""
+    if len(members) <= _FEW_BY_DEGREES:
+        return list(map(int, members))
+    stated, places = scan.columns["stated"][members], np.linspace(0, len(members) - 1, 5).astype(int)
+    return [
+        int(n) for key in (stated, stated - scan.seconds[members]) for n in members[np.argsort(key)[places]]
+    ]
 
 
 def audio_is_at_fault(prober: Prober, index: int) -> bool:
@@ -56,7 +84,13 @@ def audio_is_at_fault(prober: Prober, index: int) -> bool:
 
 
 def _audio_trains(prober: Prober, index: int) -> bool:
-    return prober.trial(index) is None or not audio_is_at_fault(prober, index)
+    return prober.trial(index) is None or not (_is_its_row(prober, index) or audio_is_at_fault(prober, index))
+
+
+def _is_its_row(prober: Prober, index: int) -> bool:
+    """Once a clip has trained, the usual row is beyond doubt."""
+    is_in_doubt = prober.scan.kind(index).row or prober.healthy is None or prober.healthy_kind.row
+    return bool(is_in_doubt) and prober.row_is_at_fault(index)
 
 
 def _probes(scan: Scan, members: Array) -> list[int]:
@@ -76,23 +110,29 @@ def _lacks(scan: Scan, kind: Kind) -> str:
 
 
 def _subject(scan: Scan, kind: Kind) -> str:
-    return ", ".join(filter(None, (kind.sound, kind.flaw, _lacks(scan, kind))))
+    return ", ".join(
+        filter(None, (kind.sound, kind.flaw, _lacks(scan, kind), kind.row and f"the row {kind.row}"))
+    )
 
 
 def _blame(prober: Prober, kind: Kind, probes: list[int]) -> tuple[str, str]:
     """The cause and its subject: the first way in which the kind differs from a clip that trains."""
     healthy, seconds = prober.healthy_kind, prober.scan.seconds[probes]
+    if prober.written and _is_its_row(prober, probes[0]):
+        return "misfit" if _is_graded(prober, kind) else "row", kind.row or prober.written.usual
     if kind.flaw:
         return kind.flaw, ""
     if lack := _lacks(prober.scan, kind):
         return "no-transcript", lack
     too_short = seconds.max() < prober.healthy_seconds
-    if too_short or seconds.min() > prober.healthy_seconds:
+    if prober.takes_synthetic and (too_short or seconds.min() > prober.healthy_seconds):
         nearest = probes[int(seconds.argmax() if too_short else seconds.argmin())]
         samples = round(float(prober.scan.seconds[nearest]) * healthy.rate)
         usual = SyntheticClip(samples, rate=healthy.rate, channels=healthy.channels, chars=1)
         if prober.experiment(usual) == prober.failures[nearest]:
             return "too-short" if too_short else "too-long", kind.sound
+    if kind.row and kind._replace(row=healthy.row) == healthy:
+        return "misfit" if _is_graded(prober, kind) else "row", kind.row
     if kind.rate != healthy.rate:
         return "rate", f"{kind.rate} Hz, where {healthy.rate} Hz trains"
     if kind.channels != healthy.channels:
@@ -107,15 +147,20 @@ _CHECKS_IN_A_STRETCH = 4
 _SIDES: dict[str, Literal["least", "most"]] = {"too-short": "least", "too-long": "most"}
 
 
+def by_length(scan: Scan, members: Array) -> tuple[Array, Array]:
+    """The distinct lengths in order, and for each the clip with the shortest transcript."""
+    order = members[np.lexsort((scan.columns["characters"][members], scan.samples[members]))]
+    lengths, firsts = np.unique(scan.samples[order], return_index=True)
+    return lengths, order[firsts]
+
+
 class Ladder:
     """The distinct lengths of a family, each with one clip that stands for it."""
 
     def __init__(self, prober: Prober, family: Family, members: np.ndarray) -> None:
         self._prober = prober
         scan = prober.scan
-        order = members[np.lexsort((scan.columns["characters"][members], scan.samples[members]))]
-        self.lengths, firsts = np.unique(scan.samples[order], return_index=True)
-        self.clips = order[firsts]
+        self.lengths, self.clips = by_length(scan, members)
         self.answers: dict[int, BatchFailure | None] = {}
         for index in family.anchors:
             if (rung := int(np.searchsorted(self.lengths, scan.samples[index]))) < len(self.lengths):
@@ -160,8 +205,11 @@ def search_lengths(prober: Prober, findings: Findings, family: Family) -> None:
     for stretch in ladder.stretches():
         cause = "too-short" if stretch[0] == 0 else "too-long" if stretch[-1] == top else "length"
         edge = stretch[0] if cause == "too-long" else stretch[-1]
-        # A lone failure may be due to what the clip holds, such as silence.
-        if len(stretch) < 3 and not _length_fails(prober, family, int(ladder.lengths[edge]), BOTH):
+        # A lone failure may be due to what the clip holds, such as silence, or to a hole that recurs.
+        length = int(ladder.lengths[edge])
+        near = length, max(0, length - 1) if cause == "too-short" else length + 1
+        is_lone = len(stretch) < 3 and prober.takes_synthetic
+        if is_lone and not all(length_fails(prober, family, each, BOTH) for each in near):
             continue
         for first, last in pairwise([*stretch, stretch[-1] + 1]):
             between = (samples >= ladder.lengths[first]) & (samples <= ladder.lengths[last - 1])
@@ -177,18 +225,22 @@ def sharpen_limit(prober: Prober, findings: Findings, family: Family, cause: str
     key = cause, family.subject
     numbers = [n for each, n in findings.numbers.items() if (each.cause, each.subject) == key]
     failed = [index for index in prober.failures if findings.number_of[index] in numbers]
-    if not isinstance(limit := findings.limits.get(key), Limit) or not failed:
+    if not isinstance(limit := findings.limits.get(key), Limit) or not failed or not prober.takes_synthetic:
         return
     nearest = min(failed, key=lambda index: abs(prober.scan.samples[index] - limit.value))
     bad, failure = int(prober.scan.samples[nearest]), prober.failures[nearest]
     batches = [failure.batch] if failure.batch else BOTH
 
     def trains(samples: int) -> bool:
-        return not _length_fails(prober, family, samples, batches)
+        return not length_fails(prober, family, samples, batches)
 
     if not failure.is_slow and trains(limit.value) and not trains(bad):
-        good = find_boundary(trains, limit.value, bad)
-        if not _length_fails(prober, family, good, BOTH):
+        good = limit.value
+        while max(good, bad) > 4 * max(min(good, bad), 1):  # far apart, halving the ratio is quicker
+            middle = isqrt(max(good, 1) * max(bad, 1))
+            good, bad = (middle, bad) if trains(middle) else (good, middle)
+        good = find_boundary(trains, good, bad)
+        if not length_fails(prober, family, good, BOTH):
             findings.limits[key] = replace(limit, value=good, exact=True)
             if failure.reason_code == Reason.AUDIO_CUT and cause == "too-long":
                 # A probe sees a cut only once all of the end that it changes is gone.
@@ -196,7 +248,7 @@ def sharpen_limit(prober: Prober, findings: Findings, family: Family, cause: str
                 findings.limits[key] = replace(limit, value=whole, exact=False)
 
 
-def _length_fails(prober: Prober, family: Family, samples: int, batches: Sequence[str]) -> bool:
+def length_fails(prober: Prober, family: Family, samples: int, batches: Sequence[str]) -> bool:
     clip = SyntheticClip(samples, rate=family.kind.rate, channels=family.kind.channels)
     return prober.experiment(replace(clip, chars=1) if samples < clip.rate else clip, batches) is not None
 
@@ -208,7 +260,7 @@ _MOST_REASONS = 8  # for one flaw; a reason that quotes its line or its command 
 def try_unreadable(prober: Prober, findings: Findings) -> None:
     """One run for each reason shows how the step takes it, or that it reads what libsndfile cannot."""
     for flaw, detail, members in _groups(prober.scan):
-        if flaw in ("missing", "unreadable", "foreign"):
+        if flaw in ("missing", "unreadable", "foreign") or (flaw == "outside" and prober.written):
             failure = prober.trial(int(members[0]), [ALONE])
             if failure and failure.verdict != Verdict.ERROR:
                 findings.record(members, Diagnosis(flaw, detail, failure))

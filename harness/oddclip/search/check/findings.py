@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -33,18 +34,32 @@ class TextLimit(NamedTuple):
     unit: str
 
 
+class FileFault(NamedTuple):
+    """Why a toolkit will not load a file, whichever clips are left in it."""
+
+    path: Path
+    line: int
+    words: str  # follow "the file ..."
+    remedy: str
+    failure: BatchFailure | None = None  # None: it was not run
+
+
 @dataclass(frozen=True, eq=False)
 class Family:
     """Clips that can train, and that differ only in length, transcript and a harmless encoding."""
 
     kind: Kind
     subject: str
-    members: Array
+    members: Array  # in order
     anchors: tuple[int, ...]  # clips whose audio trained
 
     @property
     def is_plain(self) -> bool:
-        return not self.kind.flaw and self.kind.text in ("words", "absent")
+        return not self.kind.flaw and not self.kind.row and self.kind.text in ("words", "absent")
+
+    def has(self, clips: Array) -> Array:
+        places = np.searchsorted(self.members, clips).clip(max=len(self.members) - 1)
+        return np.asarray(self.members[places] == clips)
 
 
 @dataclass
@@ -55,6 +70,9 @@ class Findings:
     numbers: dict[Diagnosis, int] = field(default_factory=dict)
     limits: dict[tuple[str, str], Limit | TextLimit] = field(default_factory=dict)  # by cause and subject
     needs_deep: bool = False  # a clip failed for what its samples hold, and the scan read only headers
+    repeated: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # clips with an earlier one's id
+    is_keyed: bool = False  # then those fail
+    file_faults: list[FileFault] = field(default_factory=list)
 
     def open(self, indices: Array) -> Array:
         return np.asarray(indices[self.number_of[indices] == OPEN])
@@ -75,7 +93,7 @@ class Findings:
     def unexplained(self, prober: Prober, family: Family) -> list[int]:
         """The clips of a family that failed when they were run, and have no cause yet."""
         failed = self.open(np.array(sorted(prober.failures), np.int64))
-        return list(map(int, failed[np.isin(failed, family.members)]))
+        return list(map(int, failed[family.has(failed)]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +107,12 @@ class Cohort:
 
 def sort_clips(scan: Scan, findings: Findings, reads_text: bool) -> list[Cohort]:
     """Sorts what was found into failing clips, warnings, and clips that are undecided or unchecked."""
+    if findings.is_keyed:
+        refused = BatchFailure(Verdict.REJECTED, message="the format's own loader or validation refuses it")
+        failed = [n for each, n in findings.numbers.items() if _list_of(each) == "failing"]
+        passing = findings.repeated[~np.isin(findings.number_of[findings.repeated], failed)]
+        findings.number_of[passing] = OPEN
+        findings.record(passing, Diagnosis("duplicate-id", "", refused))
     order = np.flatnonzero(findings.number_of != OPEN)
     order = order[np.argsort(findings.number_of[order], kind="stable")]
     ends = np.searchsorted(findings.number_of[order], np.arange(len(findings.numbers) + 1))
@@ -98,6 +122,9 @@ def sort_clips(scan: Scan, findings: Findings, reads_text: bool) -> list[Cohort]
     failing = np.zeros(len(scan), bool)
     for cohort in found:
         failing[cohort.clips] = cohort.list == "failing"
+    found.append(
+        Cohort("warnings", Diagnosis("duplicate-id"), findings.repeated[~failing[findings.repeated]])
+    )
     for diagnosis, marks in _oddities(scan, reads_text):
         found.append(Cohort("warnings", diagnosis, np.flatnonzero(marks & ~failing)))
     return [cohort for cohort in found if len(cohort.clips)]

@@ -12,7 +12,9 @@ from oddclip.search.check.audio import (
     try_unreadable,
 )
 from oddclip.search.check.findings import OPEN, Diagnosis, Family, Findings
+from oddclip.search.check.periods import Periods
 from oddclip.search.check.prober import Prober
+from oddclip.search.check.rows import try_quirks
 from oddclip.search.check.transcripts import (
     DENSE,
     LONG,
@@ -26,7 +28,8 @@ from oddclip.search.core import Stop, Stopped
 def expected_runs(scan: Scan) -> tuple[int, int]:
     """If every clip trains, and if there is a limit of each sort to find."""
     sizes = [int(size) for size, kind in zip(scan.sizes, scan.kinds, strict=True) if kind.rate]
-    return sum(min(2 * size, 20) for size in sizes) + 40, sum(min(3 * size, 60) for size in sizes) + 300
+    plain = sum(min(2 * size, 20) for size in sizes) + min(sum(sizes), 60)
+    return plain, plain + min(10 * sum(sizes), 300)
 
 
 def predict(prober: Prober, *, reads_text: bool, seed: int) -> Findings:
@@ -53,6 +56,9 @@ def _search(prober: Prober, findings: Findings, cleared: Array, reads_text: bool
     """Marks in `cleared` the clips that are thought to train, as soon as there are grounds."""
     prober.search.stage = "trying each rate, channel count and encoding"
     families = sort_kinds(prober, findings)
+    prober.search.stage = "trying the manifest as it is saved"
+    try_quirks(prober, findings)
+    periods = {}
     worded = [family for family in families if reads_text and family.kind.text == "words"]
     if reads_text:
         prober.search.stage = "trying every character"
@@ -61,6 +67,10 @@ def _search(prober: Prober, findings: Findings, cleared: Array, reads_text: bool
     for family in families:
         prober.search.stage = f"finding the limits on length ({family.subject})"
         search_lengths(prober, findings, family)
+        if family.kind.text in ("words", "absent") and not family.kind.flaw:
+            prober.search.stage = f"looking for lengths that fail periodically ({family.subject})"
+            periods[family] = Periods(prober, findings, family)
+            periods[family].try_likely()
         cleared[family.members] = family not in worded
     prober.search.stage = "trying the files that cannot be read"
     try_unreadable(prober, findings)
@@ -75,7 +85,13 @@ def _search(prober: Prober, findings: Findings, cleared: Array, reads_text: bool
     irregular = []
     for family in families:
         prober.search.stage = f"running a random sample ({family.subject})"
-        if not audit(prober, findings, family, family in worded, seed):
+        failures = len(prober.failures) - len(findings.unexplained(prober, family))
+        try:
+            holds = audit(prober, findings, family, periods.get(family), family in worded, seed)
+        except Stopped:
+            cleared[family.members] = len(prober.failures) == failures  # else the limits are in doubt
+            raise
+        if not holds:
             cleared[family.members] = False
             irregular.append(family)
     for family in families:
@@ -108,20 +124,30 @@ _SAMPLE = 12
 _WIDER_SAMPLE = 60
 
 
-def audit(prober: Prober, findings: Findings, family: Family, with_text: bool, seed: int) -> bool:
+def audit(
+    prober: Prober, findings: Findings, family: Family, periods: Periods | None, with_text: bool, seed: int
+) -> bool:
     """Whether the limits hold: false if clips fail that nothing tells from those that train."""
     rng = np.random.default_rng(seed)
     size = min(_SAMPLE, 3 + len(family.members) // 30)
-    strays = name_strays(prober, findings, family)
+
+    def explain() -> int:
+        if periods:
+            periods.explain()
+        if with_text and findings.unexplained(prober, family):
+            search_transcripts(prober, findings, family)
+        return name_strays(prober, findings, family)
+
+    if periods:
+        periods.try_every_remainder()
+    strays = explain()
     while strays < 2:
         members = findings.open(family.members)
         members = members[~np.isin(members, list(prober.tried))]
         sample = rng.choice(members, min(len(members), _WIDER_SAMPLE if strays else size), replace=False)
         if not any(prober.trial(index) for index in sample.tolist()):
             return True
-        if with_text:
-            search_transcripts(prober, findings, family)
-        strays += name_strays(prober, findings, family)
+        strays += explain()
     return False
 
 
@@ -134,7 +160,6 @@ def name_strays(prober: Prober, findings: Findings, family: Family) -> int:
             findings.needs_deep = True
         else:
             strays += 1
-        findings.record(
-            [index], Diagnosis(flaw or "other", "" if flaw else family.subject, prober.failures[index])
-        )
+        cause = (flaw, "") if flaw else ("misfit", family.kind.row) if family.kind.row else None
+        findings.record([index], Diagnosis(*cause or ("other", family.subject), prober.failures[index]))
     return strays

@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
 from oddclip.clips.alteration import Part
-from oddclip.clips.clip import ClipSpec, Recording, SyntheticClip
+from oddclip.clips.clip import ClipSpec, Recording, Saving, SyntheticClip
 from oddclip.clips.recordings import copy_recording, measure
 from oddclip.datasets.audio import Kind
 from oddclip.datasets.dataset import Entry, unpack
-from oddclip.datasets.scan import Scan
+from oddclip.datasets.scan import Scan, scan_entries
+from oddclip.datasets.written import OwnFormat, WrittenRows
 from oddclip.errors import HarnessError, UnavailableError, UsageError
 from oddclip.judge.verdict import Verdict
 from oddclip.runner.job import Job
@@ -27,6 +29,7 @@ from oddclip.toolkits.toolkit import Step
 
 ALONE, BESIDE = "alone", "beside"
 BOTH = (ALONE, BESIDE)
+_FIRST_ROWS = 64
 _STAGING_SECONDS = 0.01  # the copies and the fork, which a result's time leaves out
 
 
@@ -74,22 +77,49 @@ def calibrate(step: Step, pool: Pool, ranks: int = 1) -> Calibration:
     raise HarnessError(f"{step.id} shows nothing about the dataset: {result.reason}{detail}")
 
 
+def calibrate_for(own: OwnFormat | None, step: Step, pool: Pool, ranks: int, scratch: Path) -> Calibration:
+    """A step that reads the dataset's format may need its columns too. Its control is then real rows."""
+    try:
+        return calibrate(step, pool, ranks)
+    except HarnessError as error:
+        if not own or not own.layout:
+            raise
+        written = WrittenRows(
+            own, scan_entries(islice(own.dataset.entries(), _FIRST_ROWS), deep=False, jobs=1)
+        )
+        scan = written.scan
+        plain = np.flatnonzero(scan.where(lambda kind: kind.rate > 0 and not kind.flaw and not kind.row))
+        usual = sorted(plain.tolist(), key=lambda index: abs(scan.seconds[index] - _USUAL_SECONDS))[:4]
+        if control := tuple(recording_of(scan, each, scratch / f"control-{each}", written) for each in usual):
+            with suppress(HarnessError):
+                return calibrate(replace(step, control=control), pool, ranks)
+        raise error
+
+
 class Prober:
     """Knows how each clip fared that was run. None stands for a batch that trained.
 
     Any method that runs raises `Stopped` when the search's budget is spent.
     """
 
-    def __init__(self, search: Search, scan: Scan, calibration: Calibration, scratch: Path) -> None:
+    def __init__(
+        self, search: Search, scan: Scan, calibration: Calibration, scratch: Path, written: WrittenRows | None
+    ) -> None:
         self.search = search
         self.scan = scan
         self.calibration = calibration
+        self.written = written
+        control = calibration.step.control[0]
+        self.step_rate = control.rate if isinstance(control, SyntheticClip) else measure(control).rate
+        # False where the step needs the dataset's own columns, so that its control is made of real rows.
+        self.takes_synthetic = not (isinstance(control, Recording) and control.row)
         self.tried: dict[int, Answers] = {}
         self.failures: dict[int, BatchFailure] = {}
         self.interrupted: list[int] = []
         self.unprobed: dict[str, dict[Part, None]] = {}  # the parts that probes could not show, by why not
         # The first clip that trains alone. A real one, since the data's own rate may not be the control's.
         self.healthy: Recording | None = None
+        self._healthy_without_row: Recording | None = None
         self.healthy_kind = Kind(SyntheticClip.rate, 1)
         self.healthy_seconds = 3.0
         self._scratch = scratch
@@ -127,6 +157,25 @@ class Prober:
         self._adopt(index, clip)
         return self.experiment(clip, [BESIDE])
 
+    def row_is_at_fault(self, index: int) -> bool:
+        """Of a clip that failed: whether it does better in a row that oddclip writes."""
+        failure, loaded = self.failures[index], self.scan.entries[index].loaded
+        if not self.written or not self.takes_synthetic or (loaded and loaded.is_mixed):
+            return False
+        batches = BOTH if failure.verdict == Verdict.FILTERED else [failure.batch or ALONE]
+        return self.experiment(self.recording(index, with_row=False), batches) is None
+
+    def trial_of_saving(self, saving: Saving) -> BatchFailure | None:
+        """Runs the healthy clip in a manifest that is saved in this way."""
+        assert self.healthy and self.healthy.row
+        clip = replace(self.healthy, row=replace(self.healthy.row, saving=saving))
+        return self.experiment(clip, [BESIDE])
+
+    def trial_together(self, indices: Sequence[int]) -> BatchFailure | None:
+        """Runs these clips as one batch. Their rows are left out, since each would bring its whole file."""
+        self._clear_scratch()
+        return self.together([self.recording(index, with_row=False) for index in indices])
+
     def experiment(self, clip: ClipSpec, batches: Sequence[str] = BOTH) -> BatchFailure | None:
         """Runs a clip that is not in the dataset."""
         answers: Answers = {}
@@ -142,9 +191,10 @@ class Prober:
         batch = cycled(cycled(clips, size)[:size], self.calibration.ranks)
         return next(self._run([self._job(batch, probes=False)], ALONE))
 
-    def recording(self, index: int, name: str = "clip") -> Recording:
+    def recording(self, index: int, name: str = "clip", *, with_row: bool = True) -> Recording:
         """Audio that has no file of its own gets one, until the next trial."""
-        return _recording_of(self.scan, index, self._scratch / f"{name}-{index}")
+        written = self.written if with_row or not self.takes_synthetic else None
+        return recording_of(self.scan, index, self._scratch / f"{name}-{index}", written)
 
     def trained(self) -> list[int]:
         return [index for index in self.tried if index not in self.failures]
@@ -181,14 +231,21 @@ class Prober:
         return Job(self.calibration.step, tuple(clips), probes=None if probes else False)
 
     def _batch_of(self, clip: ClipSpec, batch: str) -> list[ClipSpec]:
-        other = clip if batch == ALONE or self.healthy is None else self.healthy
+        has_row = isinstance(clip, Recording) and clip.row is not None
+        healthy = self.healthy if has_row else self._healthy_without_row
+        other = clip if batch == ALONE or healthy is None else healthy
         size = max(self.calibration.smallest_batch, 2 if batch == BESIDE else 1)
         # Others take the default speakers, as a speaker model needs two.
-        return [clip, *[replace(other, speaker=None)] * (size - 1)]
+        if not has_row or self.calibration.smallest_batch > 1:
+            other = replace(other, speaker=None)
+        return [clip, *[other] * (size - 1)]
 
     def _adopt(self, index: int, clip: ClipSpec) -> None:
         if self.healthy is None and (kind := self.scan.kind(index)).rate:
-            self.healthy = replace(self.recording(index, "healthy"), text=clip.text, chars=clip.chars)
+            self.healthy, self._healthy_without_row = (
+                replace(self.recording(index, "healthy", with_row=each), text=clip.text, chars=clip.chars)
+                for each in (True, False)
+            )
             self.healthy_kind, self.healthy_seconds = kind, float(self.scan.seconds[index])
 
     def _clear_scratch(self) -> None:
@@ -227,7 +284,7 @@ _USUAL_SECONDS = 3.0
 _SUFFIXES = {b"fLaC": ".flac", b"OggS": ".ogg", b"ID3": ".mp3", b"\xff": ".mp3", b"NIST": ".sph"}
 
 
-def _recording_of(scan: Scan, index: int, stem: Path) -> Recording:
+def recording_of(scan: Scan, index: int, stem: Path, written: WrittenRows | None) -> Recording:
     """Audio that is not a file of its own becomes one, named `stem` with a suffix."""
     entry, kind = scan.entries[index], scan.kind(index)
     path = Path(entry.path.replace("\0", "?"))
@@ -246,12 +303,14 @@ def _recording_of(scan: Scan, index: int, stem: Path) -> Recording:
     )
     if not kind.rate:
         # A loader goes by the stated duration. With none, it would filter the clip and never open it.
-        return replace(recording, duration=(not entry.in_samples and entry.duration) or _USUAL_SECONDS)
-    if entry.offset is not None:
+        recording = replace(recording, duration=(not entry.in_samples and entry.duration) or _USUAL_SECONDS)
+    elif entry.offset is not None:
         scale = kind.rate if entry.in_samples else 1
         duration = None if entry.duration is None else entry.duration / scale
         recording = replace(recording, offset=entry.offset / scale, duration=duration)
-    if entry.channel is not None or entry.loaded:
+    if written:
+        return written.row(index, recording)
+    if kind.rate and (entry.channel is not None or entry.loaded):
         with suppress(soundfile.SoundFileError):
             return _as_loaded(recording, entry, int(scan.samples[index]), stem)
     return recording

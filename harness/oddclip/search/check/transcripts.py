@@ -7,17 +7,19 @@ and the more of them contradict the measure, the further from it the running goe
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
 
+from oddclip.clips.clip import Recording
 from oddclip.datasets.scan import Array, Scan
 from oddclip.judge.verdict import Reason
 from oddclip.search.check.audio import audio_is_at_fault
 from oddclip.search.check.findings import Diagnosis, Family, Findings, TextLimit
 from oddclip.search.check.prober import ALONE, BOTH, BatchFailure, Prober
-from oddclip.search.core import Stopped
+from oddclip.search.core import Stopped, find_boundary
 
 _TOKENS: Mapping[str, Callable[[Callable[[str], Array]], Array]] = {
     "characters": lambda column: column("characters"),
@@ -114,6 +116,7 @@ _MARGIN = 20  # clips on each side of a sharp limit
 _REACH = 2.0  # a clip this many times over or under a limit is not near it
 _ROUNDING = 3  # tokens that frames can gain or lose by rounding
 _RUNS_BETWEEN_FITS = 8
+_NEAR = 1.25  # a clip that trains shows a limit if one that fails has at most this many times as much
 
 
 def search_transcripts(prober: Prober, findings: Findings, family: Family) -> None:
@@ -151,6 +154,8 @@ def _screen(prober: Prober, findings: Findings, family: Family) -> bool:
     for scores in (DENSE.scores(scan, members), unluckiest, LONG.scores(scan, members)):
         # If the worst clip trains with twice its transcript, no tokenizer brings another over the limit.
         worst = _highest(members, scores, _MARGIN)
+        if all(index in prober.tried for index in worst):
+            continue
         clip = prober.recording(worst[0])
         near = prober.experiment(replace(clip, text=(clip.text or "") * 2))
         if near and any(
@@ -241,15 +246,40 @@ def _conclude(
     if fit.errors > max(3, len(alike) * 0.6):
         findings.settle(prober, alike, Diagnosis("text", family.subject, failure))
         return
-    diagnosis = Diagnosis(fit.measure.cause, family.subject, failure)
+    measure = replace(fit.measure, lost_seconds=None if fit.measure.lost_seconds is None else 0.0)
+    failed, passed = (
+        measure.scores(prober.scan, each) for each in (np.array(alike), _only(members, prober.trained()))
+    )
+    safe: float = passed[passed < failed.min()].max(initial=0)
+    if safe * _NEAR < failed.min():  # what happened to train says nothing of the limit
+        safe = 0
+        if doubt == 1 and not measure.inverse and not failure.is_slow:
+            with suppress(Stopped):  # the next run raises it again
+                measure, safe = _measure_limit(prober, alike[int(failed.argmin())], measure)
+    diagnosis = Diagnosis(measure.cause, family.subject, failure)
     findings.settle(prober, alike, diagnosis)
     findings.record(_without(members[scores >= fit.zone[1] * doubt], list(prober.tried)), diagnosis)
-    passed = _only(members, prober.trained())
-    plain = replace(fit.measure, lost_seconds=None if fit.measure.lost_seconds is None else 0.0)
-    lowest = plain.scores(prober.scan, np.array(alike)).min()
-    if len(safe := [score for score in plain.scores(prober.scan, passed).tolist() if score < lowest]):
-        value = np.ceil(100 / max(safe)) / 100 if plain.inverse else np.floor(100 * max(safe)) / 100
-        findings.limits[plain.cause, family.subject] = TextLimit(float(value), plain.unit)
+    if safe:
+        value = np.ceil(100 / safe) / 100 if measure.inverse else np.floor(100 * safe) / 100
+        findings.limits[measure.cause, family.subject] = TextLimit(float(value), measure.unit)
+
+
+def _measure_limit(prober: Prober, index: int, measure: Measure) -> tuple[Measure, float]:
+    """How much of its transcript a clip trains with; and whether that hangs on the clip's length."""
+    clip, seconds = prober.recording(index, with_row=False), float(prober.scan.seconds[index])
+    text, batches = clip.text or "", [prober.failures[index].batch or ALONE]
+
+    def trains(size: int, audio: Recording = clip) -> bool:
+        return prober.experiment(replace(audio, text=text[:size]), batches) is None
+
+    size = find_boundary(trains, 0, len(text))
+    if size == len(text) - 1 and trains(len(text)):  # then its row is at fault
+        return measure, 0
+    if size < 2 * _ROUNDING or clip.row:
+        return measure, float(measure.scores(prober.scan, np.array([index]))[0]) * size / len(text)
+    if trains(size, replace(clip, duration=seconds / 1.5)):
+        return LONG, size
+    return replace(DENSE, tokens="characters"), size / seconds
 
 
 def _highest(clips: Array, scores: Array, count: int) -> list[int]:

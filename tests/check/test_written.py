@@ -1,0 +1,240 @@
+"""A step that reads the dataset's own format gets its rows as they were written."""
+
+import gzip
+import json
+import shlex
+
+import numpy as np
+import pytest
+import soundfile
+
+from oddclip import Session, UsageError
+from oddclip.reports.check_text import check_text
+
+# Strict as loaders are. It filters by the stated duration, and adds what it was given to the file `seen`.
+TRAINER = """
+import csv, json, os, sys, wave
+
+form, path, seen = sys.argv[1:4]
+def lines(name):
+    return open(name, encoding="utf-8", newline="").readlines()
+given = lines(path + "/utt2dur" if form == "kaldi" else path)
+if form == "kaldi":
+    files = dict(line.split() for line in lines(path + "/wav.scp"))
+    given = lines(path + "/segments") if os.path.exists(path + "/segments") else given
+    rows = [(files[words[0]], float(words[-1])) for words in map(str.split, given)]
+elif form == "speechbrain":
+    rows = [(row["wav"], float(row["duration"])) for row in csv.DictReader(given)]
+elif form == "rows":
+    rows = [(file, float(seconds)) for file, seconds, _ in (line.split("|") for line in given)]
+elif form == "lhotse":
+    cuts = list(map(json.loads, given))
+    cuts = [track["cut"] for cut in cuts for track in cut.get("tracks", [{"cut": cut}])]
+    assert all(each["duration"] <= cut["duration"] for cut in cuts for each in cut["supervisions"])
+    rows = [(cut["recording"]["sources"][0]["source"], cut["start"] + cut["duration"]) for cut in cuts]
+else:
+    read = list(map(json.loads, given))
+    [row[column] for row in read for column in sys.argv[4:]]
+    rows = [(row["audio_filepath"], row.get("offset", 0) + row["duration"]) for row in read]
+with open(seen, "a", encoding="utf-8", newline="") as log:
+    log.writelines(given)
+for file, end in rows:
+    assert wave.open(file).getnframes() / 16000 > end - 0.1
+"""
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "train.py").write_text(TRAINER)
+    with Session(folder=folder) as session:
+        yield session
+
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory):
+    return tmp_path_factory.mktemp("log") / "seen"
+
+
+@pytest.fixture
+def check(session, tmp_path, seen):
+    for name in "abc":
+        soundfile.write(tmp_path / f"{name}.wav", np.random.default_rng(0).uniform(-0.3, 0.3, 32000), 16000)
+
+    def check(form, content, name="train.json", more="", **flags):
+        seen.write_text("")
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        command = f"python train.py {form} {{{form}}} {shlex.quote(str(seen))} {more}"
+        if form == "rows":
+            with Session(folder=session.settings.base, row="{path}|{duration}|{text}") as templated:
+                return templated.check(command, tmp_path / name)
+        return session.check(command, tmp_path / name, **flags)
+
+    return check
+
+
+def jsonl(*rows):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def nemo(name="a", **changes):
+    row = {"audio_filepath": f"{name}.wav", "duration": 2.0, "text": "hello"} | changes
+    return {key: value for key, value in row.items() if value is not None}
+
+
+def cut(name, seconds=2.0, supervision=None, file="a.wav", **recording):
+    span = {"id": name, "start": 0, "duration": seconds, "channel": 0}
+    source = {"type": "file", "channels": [0], "source": file}
+    whole = {"id": "r", "sources": [source], "sampling_rate": 16000, "num_samples": 32000, "duration": 2.0}
+    said = span | {"recording_id": "r", "text": "hello", "duration": supervision or seconds}
+    return span | {"supervisions": [said], "recording": whole | recording, "type": "MonoCut"}
+
+
+def titles(report):
+    return {clip.line: clip.reason.partition(":")[0] for clip in report.failing}
+
+
+def test_only_the_path_is_replaced(check, seen):
+    rest = '" ,"offset":0.50, "duration":1, "text":"caf\\u00e9",  "lang": {"of": ["fr"]}}\r\n'
+    report = check("nemo", '{ "audio_filepath":"a.wav' + rest)
+    assert (report.exit_status, report.read.rows) == (0, "written")
+    assert f".wav{rest}".encode() in seen.read_bytes()
+
+
+def test_rows_that_the_loader_refuses_are_named_among_many(check):
+    odd = [
+        nemo(duration=None),
+        nemo(duration="2.0"),
+        nemo(audio_filepath=None, path="a.wav"),
+        nemo(duration=5),
+    ]
+    text = jsonl(*[nemo()] * 300, *odd, nemo(text="hel_lo"), nemo(text="café"), nemo(" a"), nemo(speaker=1))
+    report = check("nemo", text.replace("hel_lo", "hel\tlo").encode().replace("é".encode(), b"\xe9"))
+    assert titles(report) == {
+        301: "the row lacks duration",
+        302: "the row has duration as text",
+        303: "the row lacks audio_filepath, and has path as text",
+        304: "the row states at least 0.5 s more than its file has",
+        305: "the row is not strict JSON, as with a raw tab",
+        306: "the row is not UTF-8",
+        307: "the row spells its path otherwise than the disk does",
+    }
+
+
+GOOD = jsonl(nemo(), nemo("b"))
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "words"),
+    [
+        ("\ufeff" + GOOD, 1, "has a byte order mark"),
+        ('the rest of a cut line"}\n' + GOOD, 1, "has a line that is no row"),
+        (GOOD + "\n" + GOOD, 3, "has an empty line"),
+        (json.dumps([nemo(), nemo("b")], indent=1), 1, "is one JSON array"),
+        (GOOD.encode("utf-16"), 1, "is UTF-16"),
+        (gzip.compress(GOOD.encode(), mtime=0), 1, "is gzipped"),
+    ],
+    ids=["mark", "title", "empty", "array", "utf-16", "gzip"],
+)
+def test_a_file_that_the_loader_refuses_fails_no_clip_and_gets_no_copy(check, tmp_path, content, line, words):
+    with pytest.raises(UsageError, match="would not load either") as caught:
+        check("nemo", content, write=tmp_path / "clean.json")
+    report = caught.value.report
+    assert (report.exit_status, report.failing, (tmp_path / "clean.json").exists()) == (1, [], False)
+    assert [(each.line, each.reason.partition(":")[0]) for each in report.warnings] == [
+        (line, f"the file {words}")
+    ]
+    assert f"will not load (train.json, line {line})" in check_text(report)
+
+
+def test_a_command_that_needs_a_column_gets_real_rows_as_its_control(check):
+    report = check("nemo", jsonl(nemo(lang="en"), nemo("b", lang="de"), nemo("c")), more="lang")
+    assert titles(report) == {3: "the row lacks lang"}
+
+
+def test_another_format_is_converted_and_the_report_says_so(check):
+    report = check("nemo", "wav,duration,text\na.wav,5,hello\n", "train.csv")
+    assert (report.exit_status, report.read.rows) == (0, "converted")
+
+
+@pytest.mark.parametrize(
+    ("form", "name", "content"),
+    [
+        ("speechbrain", "train.csv", 'ID,duration,wav,wrd\na,2,a.wav,"hi, there"\nb,5,b.wav,hello\n'),
+        ("rows", "list.txt", "a.wav|2|hello\nb.wav|2|hello\nc.wav|2|hel|lo\n"),
+        ("kaldi", "segments", "a r 0 1\nb r 1 2\nc r 1 4\n"),
+    ],
+)
+def test_rows_of_other_formats(check, tmp_path, form, name, content):
+    if form == "kaldi":
+        (tmp_path / "wav.scp").write_text("r a.wav\n")
+    assert list(titles(check(form, content, name))) == [3]
+
+
+def test_cuts_keep_their_supervisions_transforms_and_tracks(check, seen):
+    def mixed(name, noise):
+        return {"id": name, "tracks": [{"cut": cut("m")}, {"cut": cut("n", 1, file=noise), "snr": 10}]}
+
+    slower = cut("slower", transforms=[{"name": "Volume", "kwargs": {"factor": 0.5}}])
+    cuts = [
+        cut("a"),
+        slower,
+        mixed("c", "b.wav"),
+        cut("d", supervision=3),
+        cut("e", 5),
+        mixed("f", "gone.wav"),
+    ]
+    report = check("lhotse", jsonl(*cuts), "cuts.jsonl")
+    assert (list(titles(report)), report.coverage.unknown) == ([4, 5, 6], 0)
+    assert all(words in seen.read_text() for words in ('"factor": 0.5', '"snr": 10', "-other1.wav"))
+
+
+def test_a_command_in_any_track_is_not_left_for_the_step_to_run(check):
+    piped = cut("n", sources=[{"type": "command", "channels": [0], "source": "cat a.wav"}])
+    report = check(
+        "lhotse", jsonl(cut("a"), {"id": "b", "tracks": [{"cut": cut("m")}, {"cut": piped}]}), "cuts.jsonl"
+    )
+    assert [clip.id for clip in report.unchecked] == ["b"]
+
+
+def test_other_steps_get_a_perturbed_cut_at_its_loaded_length(session, check, tmp_path):
+    (tmp_path / "step.py").write_text(
+        "import wave\ndef step(batch):\n"
+        "    files = [wave.open(clip.path) for clip in batch.clips]\n"
+        "    return sum(1 / (each.getnframes() // 400) / (each.getframerate() == 16000) for each in files)\n"
+    )
+
+    def changed(name, samples, transform, **arguments):
+        return cut(name, samples / 16000, transforms=[{"name": transform, "kwargs": arguments}])
+
+    cuts = [changed(f"sp{each}", round(410 / each), "Speed", factor=each) for each in (0.9, 1.1)]
+    cuts += [changed("8k", 32000, "Resample", target_sampling_rate=8000), changed("new", 32000, "Unheard")]
+    (tmp_path / "cuts.jsonl").write_text(jsonl(cut("a"), *cuts))
+    report = session.check(f"{tmp_path}/step.py:step", tmp_path / "cuts.jsonl")
+    assert [(clip.id, clip.cause) for clip in report.failing] == [("sp1.1", "too-short"), ("8k", "rate")]
+    assert [clip.id for clip in report.unchecked] == ["new"]
+
+
+@pytest.mark.parametrize(("header", "status"), [("ID,wav,wrd", 1), ("id,path,text", 0)])
+def test_a_repeated_id_is_named_across_shards(check, header, status):
+    report = check("nemo", f"{header}\nu0,a.wav,hi\nu1,b.wav,hi\nu1,c.wav,hi\n", "train.csv", shard="1/2")
+    (named,) = [*report.failing, *report.warnings]
+    assert (report.exit_status, named.id, named.line, named.cause) == (status, "u1", 4, "duplicate-id")
+
+
+def test_a_repeated_id_in_another_of_kaldis_files_is_named(check, tmp_path):
+    (tmp_path / "text").write_text("a hello\nb hello\nb hello again\n")
+    report = check("nemo", "a a.wav\nb b.wav\n", "wav.scp")
+    assert (report.exit_status, report.warnings[0].line) == (1, 3)
+    assert "the id 'b' a second time" in report.warnings[0].reason
+
+
+@pytest.mark.toolkit
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("step", "rows"),
+    [("lhotse/on-the-fly", [cut("a"), cut("b", 5)]), ("nemo/ctc", [nemo(), nemo(duration=None)])],
+)
+def test_bundled_steps_hand_the_rows_to_their_own_loaders(session, check, tmp_path, step, rows):
+    (tmp_path / "rows.jsonl").write_text(jsonl(*rows))
+    assert list(titles(session.check(step, tmp_path / "rows.jsonl"))) == [2]
