@@ -44,6 +44,14 @@ def test_a_library_reads_what_the_script_set_before_importing_it_and_no_more(see
     assert seen(first="import trainer; os.environ['SETTING'] = 'late'") == ["unset", "installed", "True"]
 
 
+def test_what_the_control_compiled_is_compiled_before_the_fork(seen):
+    first = (
+        "import re, trainer; before = len(re._cache); re.compile('odd = clip+', re.I); "
+        "trainer.SETTING = str(len(re._cache) == before)"
+    )
+    assert seen(first=first)[0] == "True"
+
+
 @pytest.mark.parametrize(
     "way", [{"variables": "PYTHONPATH={checkout}:{installed}"}, {"first": "sys.path.insert(0, '{checkout}')"}]
 )

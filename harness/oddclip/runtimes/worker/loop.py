@@ -12,6 +12,36 @@ if MYPY:
     from typing import Any, Callable, Dict, List, Optional, Set
 
 
+def intercept_modules(torch):
+    # type: (Any) -> Any
+    """Has each call of a module seen by the `loop` of the function that is returned, once that is set.
+
+    The worker does this before it forks: changing the class copies a page for each subclass.
+    """
+    call = torch.nn.Module.__call__
+    if "_oddclip_call" in vars(torch.nn.Module):
+        return vars(torch.nn.Module)["_oddclip_call"]
+
+    def forward(*args, **kwargs):
+        # type: (Any, Any) -> Any
+        loop = vars(forward)["loop"]
+        if loop is None:
+            return call(*args, **kwargs)
+        inward = int(not loop.depth and loop.enter(args[0], (args[1:], kwargs)))
+        loop.depth += inward
+        try:
+            returned = call(*args, **kwargs)
+        finally:
+            loop.depth -= inward
+        if loop.fingerprints and len(args) == 2 and loop.round and not loop.round.has_first_layer:
+            loop.leave(args[0], args[1], returned)
+        return returned
+
+    vars(forward)["loop"] = None
+    torch.nn.Module.__call__ = torch.nn.Module._oddclip_call = forward
+    return forward
+
+
 class Pass(object):
     """One iteration over a DataLoader."""
 
@@ -69,22 +99,7 @@ class Loop(object):
 
     def attach(self):
         # type: () -> None
-        loop, module_class = self, self.torch.nn.Module
-        call = module_class.__call__
-
-        def forward(*args, **kwargs):
-            # type: (Any, Any) -> Any
-            inward = int(not loop.depth and loop.enter(args[0], (args[1:], kwargs)))
-            loop.depth += inward
-            try:
-                returned = call(*args, **kwargs)
-            finally:
-                loop.depth -= inward
-            if loop.fingerprints and len(args) == 2 and loop.round and not loop.round.has_first_layer:
-                loop.leave(args[0], args[1], returned)
-            return returned
-
-        module_class.__call__ = forward
+        intercept_modules(self.torch).loop = loop = self
         iterator_class = getattr(self.torch.utils.data.dataloader, "_BaseDataLoaderIter", None)
         if iterator_class is not None:
             advance = iterator_class.__next__

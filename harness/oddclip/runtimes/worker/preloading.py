@@ -2,6 +2,7 @@
 
 What is learnt is a list in the control's order: `name` is a module, `NAME=value` a variable that the script
 set before the modules after it, and `!name` a package that the parent would find elsewhere, or not at all.
+Last come the regular expressions that it compiled, as `~FLAGS PATTERN`.
 """
 
 import importlib
@@ -28,6 +29,7 @@ class Imports(object):
         self.folders = list(sys.path)
         self.withheld = set()  # type: Set[str]
         self.is_script = False
+        self.earlier_patterns = _compiled_patterns()
 
     def follow_script(self):
         # type: () -> None
@@ -50,7 +52,8 @@ class Imports(object):
         # type: () -> List[str]
         self._note_modules()
         kept = [each for each in self.entries if each.partition(".")[0] not in self.withheld]
-        return kept and ["!" + name for name in sorted(self.withheld)] + kept
+        patterns = sorted(each for each in _compiled_patterns() - self.earlier_patterns if len(each) < 2000)
+        return kept and ["!" + name for name in sorted(self.withheld)] + kept + patterns
 
     def _note_modules(self):
         # type: () -> None
@@ -82,6 +85,12 @@ class Imports(object):
         return self.is_private(frame.f_code.co_filename)
 
 
+def _compiled_patterns():
+    # type: () -> Set[str]
+    keys = [key[:3] for key in list(getattr(re, "_cache", ()))]
+    return {"~%d %s" % (flags, pattern) for kind, pattern, flags in keys if kind is str}
+
+
 class Withheld(BaseException):
     """Not an ImportError, which a library would take to mean that it must do without."""
 
@@ -108,7 +117,9 @@ def preload(entries):
     try:
         for entry in entries:
             name, is_variable, value = entry.partition("=")
-            if is_variable:
+            if entry.startswith("~"):
+                _compile(*entry[1:].split(" ", 1))
+            elif is_variable:
                 before.setdefault(name, os.environ.get(name))
                 os.environ[name] = value
             elif not name.startswith("!"):
@@ -118,6 +129,14 @@ def preload(entries):
         for name, value in before.items():
             os.environ.pop(name, None)
             os.environ.update({} if value is None else {name: value})
+
+
+def _compile(flags, pattern):
+    # type: (str, str) -> None
+    try:
+        re.compile(pattern, int(flags))
+    except re.error:
+        pass  # it held a clip's name, which the host has changed
 
 
 def _import(name, withheld):

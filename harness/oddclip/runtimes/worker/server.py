@@ -9,7 +9,7 @@ import shutil
 import signal
 import sys
 
-from . import child, command, cuda, huge_pages, importing, preloading, processes, record, wire
+from . import child, command, cuda, huge_pages, importing, loop, preloading, processes, record, wire
 from .exceptions import describe_current
 from .supervision import HostGone, Supervisor
 
@@ -137,6 +137,8 @@ def _import(request, host):
             if request["file"]:
                 importing.load_file(request["file"], request["folders"])
             preloading.preload(request["modules"])
+        if hasattr(sys.modules.get("torch"), "nn"):
+            loop.intercept_modules(sys.modules["torch"])
     except HostGone:
         raise
     except BaseException as error:

@@ -67,7 +67,9 @@ def start(orders, record):
     def attach(torch):
         # type: (Any) -> None
         if hasattr(torch, "optim") and hasattr(torch, "autograd"):
-            torch.manual_seed(seed)
+            # Seeding every kind of device takes milliseconds.
+            generator = getattr(torch, "default_generator", torch) if orders["device"] == "cpu" else torch
+            generator.manual_seed(seed)
             watch.attach(torch)
             if orders["gpu_memory"]:
                 cuda.cap_memory(torch, orders["gpu_memory"])
