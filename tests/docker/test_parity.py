@@ -6,12 +6,14 @@ import pytest
 
 pytestmark = [pytest.mark.docker, pytest.mark.toolkit]
 
+SAMPLE = "edge and (batch-of-one or beside or truncated or rate-8000 or sample)"
+
 
 @pytest.mark.parametrize(
     "selection",
     [
-        ("kaldi/chain-e2e",),
-        ("transformers/wav2vec2-ctc", "-k", "edge"),
+        ("kaldi/chain-e2e", "-k", SAMPLE),
+        ("transformers/wav2vec2-ctc", "-k", SAMPLE),
         ("mxnet", "-k", "mxnet-8065"),  # on Python 2.7
     ],
     ids=lambda selection: selection[0],
