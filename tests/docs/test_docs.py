@@ -51,6 +51,16 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.slow
+def test_the_first_command_finds_what_the_readme_shows(project):
+    page = ROOT / "README.md"
+    project.write("examples/train.py", (ROOT / "examples/train.py").read_text())
+    done = project.call(*shlex.split(blocks(page, "sh")[0].partition("bin/oddclip ")[2]))
+    assert done.returncode == 1, done.stdout + done.stderr
+    for line in blocks(page, "text")[0].splitlines():
+        assert line in done.stdout
+
+
+@pytest.mark.slow
 def test_the_guide_to_own_steps_runs_as_written(project):
     page = ROOT / "docs/own-steps.md"
     for source in blocks(page, "python"):
