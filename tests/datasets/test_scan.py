@@ -8,7 +8,7 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddclip.datasets.audio import measure, read_plain_wav
+from oddclip.datasets.audio import measure, read_plain
 from oddclip.datasets.dataset import Entry
 from oddclip.datasets.scan import measure_chunk, scan_entries
 
@@ -47,7 +47,7 @@ def test_a_header_read_by_hand_is_libsndfiles(
         content[place % len(content)] = byte
     path = tmp_path_factory.getbasetemp() / "header.wav"
     path.write_bytes((content + bytes(8))[: len(content) + grown])
-    header = read_plain_wav(str(path))
+    header = read_plain(str(path))
     if header is None:
         assert changes or grown or (subtype in ("PCM_U8", "PCM_24") and frames * channels % 2)
     else:
@@ -124,3 +124,45 @@ def test_parallel_readers_keep_the_order(tmp_path):
     scan = scan_entries(entries, deep=False, jobs=2)
     assert scan.samples.tolist() == list(range(2500))
     assert scan.entries[2049] == entries[2049]
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    form=st.sampled_from([("FLAC", "PCM_16"), ("FLAC", "PCM_24"), ("OGG", "OPUS"), ("MP3", None)]),
+    frames=st.integers(1, 24000),
+    channels=st.integers(1, 2),
+    rate=st.sampled_from([8000, 16000, 48000]),
+    cut=st.sampled_from([0, 0, 0, 1, 2, 300]),
+)
+def test_a_compressed_header_read_by_hand_is_libsndfiles(tmp_path_factory, form, frames, channels, rate, cut):
+    content = encoded(NOISE[: frames * channels].reshape(-1, channels), *form, rate)
+    path = tmp_path_factory.getbasetemp() / "header"
+    path.write_bytes(content[: -cut or None])
+    if header := read_plain(str(path)):
+        info = soundfile.info(path)
+        assert not cut
+        assert header == (info.frames, info.samplerate, info.channels, f"{info.format} {info.subtype}")
+
+
+@pytest.mark.parametrize("form", [("FLAC", None), ("OGG", "OPUS"), ("MP3", None)])
+def test_ordinary_files_need_no_libsndfile(tmp_path, form):
+    (tmp_path / "a").write_bytes(encoded(NOISE, *form))
+    assert read_plain(str(tmp_path / "a"))[:3] == (48000, 16000, 1)
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_an_mp3_of_varying_rate_that_states_no_length_is_counted(tmp_path, deep):
+    content = encoded(np.append(NOISE[:8000], NOISE * 0), "MP3")
+    (tmp_path / "a.mp3").write_bytes(content[content.index(content[:2], 150) :])
+    assert soundfile.info(tmp_path / "a.mp3").frames < 40000
+    samples, *_, flaw, _ = measure(Entry(1, str(tmp_path / "a.mp3")), deep)
+    assert (56000 <= samples < 58000, flaw) == (True, "miscounted")
+
+
+def test_libmpg123_is_not_heard(tmp_path, capfd):
+    content = encoded(NOISE, "MP3")
+    (tmp_path / "a.mp3").write_bytes(content[:3000] + bytes(700) + content[3700:-2000])
+    soundfile.read(tmp_path / "a.mp3")
+    assert capfd.readouterr().err
+    measure(Entry(1, str(tmp_path / "a.mp3")), True)
+    assert not capfd.readouterr().err

@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,9 +30,30 @@ class Extent:
     subtype: str | None = None
 
 
+_standard_error = threading.RLock()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """libmpg123 prints what it dislikes in a file, and libsndfile has no switch for that."""
+    with _standard_error, open(os.devnull, "wb", buffering=0) as nowhere:
+        saved = os.dup(2)
+        try:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+
+
+def _hushed(path: Path) -> AbstractContextManager[None]:
+    """Only for an MP3, since other threads' messages are lost meanwhile."""
+    return quietly() if path.suffix.lower() == ".mp3" else nullcontext()
+
+
 def measure(recording: Recording) -> Extent:
     try:
-        with open_audio(recording.path) as file:
+        with _hushed(recording.path), open_audio(recording.path) as file:
             total = file.frames if file.frames < _UNKNOWN_LENGTH else _count(file)
             rate = file.samplerate
             start = round(min(max(recording.offset, 0) * rate, total))
@@ -71,6 +95,7 @@ def copy_recording(recording: Recording, extent: Extent, stem: Path) -> Path:
 def _cut(source: Path, extent: Extent, target: Path, keeps_format: bool) -> None:
     format, subtype = (extent.format, extent.subtype) if keeps_format else ("WAV", "PCM_16")
     with (
+        _hushed(source),
         open_audio(source) as whole,
         soundfile.SoundFile(
             os.fsencode(target), "w", extent.rate, extent.channels, subtype, format=format

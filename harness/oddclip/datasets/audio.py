@@ -3,14 +3,16 @@
 import io
 import os
 import re
-import struct
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
 
-from oddclip.datasets.dataset import Entry, Packed, unpack
+from oddclip.clips.recordings import quietly
+from oddclip.datasets.dataset import Entry, OutOfReach
+from oddclip.datasets.headers import HEAD_BYTES, Header, count_mp3, id3_size, read_ordinary
+from oddclip.datasets.packed import Packed, extent, unpack
 
 # Flaws that no step can get past.
 UNREADABLE = ("missing", "unreadable", "outside")
@@ -35,88 +37,56 @@ class Kind(NamedTuple):
         return f"{self.rate / 1000:g} kHz {channels}"
 
 
-Header = tuple[int, int, int, str]  # frames, rate, channels, encoding
-
-_START = struct.Struct("<4sI8sIHHIIHH")
-_CHUNK = struct.Struct("<4sI")
-_ENCODINGS = {
-    (1, 8): "WAV PCM_U8",
-    (1, 16): "WAV PCM_16",
-    (1, 24): "WAV PCM_24",
-    (1, 32): "WAV PCM_32",
-    (3, 32): "WAV FLOAT",
-    (3, 64): "WAV DOUBLE",
-}
-_HEAD_BYTES = 160
-
-
-def read_plain_wav(path: str) -> Header | None:
+def read_plain(path: str) -> Header | None:
     """None for anything unusual, which libsndfile must judge. Raises OSError if it cannot be opened."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would never open
     try:
-        head = os.pread(descriptor, _HEAD_BYTES, 0)
-        size = os.lseek(descriptor, 0, os.SEEK_END)
+        head = os.pread(descriptor, HEAD_BYTES, 0)
+        return read_ordinary(head, partial(os.pread, descriptor), os.lseek(descriptor, 0, os.SEEK_END))
     finally:
         os.close(descriptor)
-    if len(head) < 48:
-        return None
-    riff, riff_size, wave, format_size, tag, channels, rate, _, block, bits = _START.unpack_from(head)
-    encoding = _ENCODINGS.get((tag, bits))
-    if (
-        riff != b"RIFF"
-        or wave != b"WAVEfmt "
-        or riff_size != size - 8
-        or format_size not in (16, 18)
-        or encoding is None
-        or not 0 < channels <= 64
-        or not 0 < rate < 1 << 24
-        or block * 8 != channels * bits
-    ):
-        return None
-    at = 20 + format_size
-    while at + 12 <= len(head):
-        name, length = _CHUNK.unpack_from(head, at)
-        at += 8
-        if name == b"data":
-            # libsndfile refuses WavPack and Ogg in a WAV's clothing.
-            if length != size - at or length % block or head[at : at + 4] in (b"wvpk", b"OggS"):
-                return None
-            return length // block, rate, channels, encoding
-        if not _is_harmless(name, length, head[at : at + 12], channels):
-            return None
-        at += length
-    return None
 
 
-def _is_harmless(name: bytes, length: int, start: bytes, channels: int) -> bool:
-    """The chunks that libsndfile, SoX and FFmpeg put before the samples."""
-    if name == b"LIST":
-        return length > 12 and length % 2 == 0 and start == b"INFOISFT" + struct.pack("<I", length - 12)
-    return (name, length) in ((b"fact", 4), (b"PEAK", 8 + 8 * channels))
+def _read_packed(source: Packed | bytes | memoryview) -> Header | None:
+    if isinstance(source, tuple) and source[0] == "slice":
+        descriptor = os.open(source[1], os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            start, size = extent(descriptor, *source[2:])
+
+            def read(count: int, at: int) -> bytes:
+                return os.pread(descriptor, max(0, min(count, size - at)), start + at)
+
+            return read_ordinary(read(HEAD_BYTES, 0), read, size)
+        finally:
+            os.close(descriptor)
+    held = unpack(source) if isinstance(source, tuple) else source
+    return read_ordinary(bytes(held[:HEAD_BYTES]), lambda count, at: bytes(held[at : at + count]), len(held))
 
 
 # Samples, then the fields of a Kind up to its detail. A plain tuple, as there is one for every clip.
 Measured = tuple[int, int, int, str, str, str]
-Source = str | Packed
+Source = str | Packed | bytes | memoryview
 
 TOLERANCE_SECONDS = 0.06  # manifests round to a tenth, and lossy codecs pad
 _BLOCK = 1 << 16
 # MP4, WebM, WMA, AMR, raw AAC and Shorten: sound files, but not ones that libsndfile reads.
 _FOREIGN = re.compile(rb"....ftyp|\x1aE\xdf\xa3|0&\xb2u|#!AMR|\xff[\xf1\xf9]|NIST_1A.*shorten", re.DOTALL)
+_FEATURES = (b"\x93NUMPY", b"NPY", b"\0BFM", b"\0BDM", b"\0BCM")  # numpy's arrays and Kaldi's matrices
 
 
 class UnreadableError(Exception):
     """Its arguments are the flaw and its detail."""
 
 
-def measure(entry: Entry, deep: bool) -> Measured:
+def measure(entry: Entry, deep: bool, content: bytes | memoryview | None = None) -> Measured:
+    """`content` is the entry's audio file, if that has been read already."""
     if entry.broken:
         return 0, 0, 0, "", "broken-line", entry.broken
     if entry.unchecked:
         return 0, 0, 0, "", "unchecked", entry.unchecked
-    source = entry.packed or entry.path
+    source = (entry.packed or entry.path) if content is None else content
     try:
-        header = _shared_header if entry.offset is not None else read_header
+        header = _shared_header if entry.offset is not None and content is None else read_header
         (samples, rate, channels, encoding), flaw = header(source)
         start = 0
         if entry.offset is not None:
@@ -143,9 +113,9 @@ def span(entry: Entry, frames: int, rate: int) -> tuple[int, int]:
 
 
 def read_header(source: Source) -> tuple[Header, str]:
-    """The header as libsndfile gives it, and "truncated" or no flaw."""
+    """The header as libsndfile gives it, with the true length where that only guesses; and a flaw, if any."""
     try:
-        if isinstance(source, str) and (header := read_plain_wav(source)):
+        if header := read_plain(source) if isinstance(source, str) else _read_packed(source):
             return header, ""
         return _ask_libsndfile(source)
     except (OSError, ValueError) as error:
@@ -158,15 +128,20 @@ _shared_header = lru_cache(maxsize=64)(read_header)
 
 
 def _ask_libsndfile(source: Source) -> tuple[Header, str]:
-    with _open_raw(source) as raw:
+    with _open_raw(source) as raw, quietly():
         try:
             with _open_sound(source) as file:
                 frames = file.frames if file.frames < 1 << 62 else _count(file)
                 header = frames, file.samplerate, file.channels, f"{file.format} {file.subtype}"
+                if file.format == "MP3" and (true := count_mp3(raw.read())):
+                    is_off = abs(true - frames) > TOLERANCE_SECONDS * file.samplerate
+                    return ((true, *header[1:]), "miscounted") if is_off else (header, "")
                 return header, "truncated" if is_truncated(file, raw) else ""
         except (soundfile.SoundFileError, TypeError) as error:  # TypeError: a name that ends in .raw
             raw.seek(0)
             head = raw.read(1024)
+            if head.startswith(_FEATURES):
+                raise UnreadableError("unchecked", OutOfReach.MIXED) from error
             if _FOREIGN.match(head):
                 raise UnreadableError("foreign", "") from error
             raise UnreadableError("unreadable", _reason(error) if head else "the file is empty") from error
@@ -175,7 +150,7 @@ def _ask_libsndfile(source: Source) -> tuple[Header, str]:
 def _decode(source: Source, start: int, samples: int, flaw: str, entry: Entry) -> tuple[int, str]:
     decoded, finite, heard = 0, True, False
     try:
-        with _open_sound(source) as file:
+        with quietly(), _open_sound(source) as file:
             rate = file.samplerate
             if start and file.seekable():
                 file.seek(start)
@@ -190,6 +165,8 @@ def _decode(source: Source, start: int, samples: int, flaw: str, entry: Entry) -
         if flaw:
             return samples, flaw
         raise UnreadableError("unreadable", f"it cannot be decoded: {_reason(error)}") from error
+    if flaw == "miscounted":  # libsndfile stops at the length that it guessed
+        decoded = samples
     if not finite:
         return decoded, "nonfinite-samples"
     if decoded and not heard:
@@ -203,7 +180,7 @@ def _open_sound(source: Source) -> soundfile.SoundFile:
 
 def _open_raw(source: Source) -> BinaryIO:
     if not isinstance(source, str):
-        return io.BytesIO(unpack(source))
+        return io.BytesIO(unpack(source) if isinstance(source, tuple) else source)
     if not os.path.isfile(source):
         raise OSError("it is not a plain file")
     return open(source, "rb")
@@ -262,8 +239,8 @@ def _lacks_last_page(raw: BinaryIO) -> bool:
 
 
 def _is_under_its_stated_size(raw: BinaryIO) -> bool:
-    tag = raw.read(10)
-    skipped = 10 + sum(byte << 7 * place for place, byte in enumerate(tag[:5:-1])) if tag[:3] == b"ID3" else 0
+    raw.seek(0)
+    skipped = id3_size(raw.read(10))
     raw.seek(skipped)
     found = re.search(rb"(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f]....(....)", raw.read(64), re.DOTALL)
     return found is not None and raw.seek(0, os.SEEK_END) - skipped < int.from_bytes(found[1], "big")

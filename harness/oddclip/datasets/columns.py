@@ -5,14 +5,17 @@ import math
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach, slice_of
+from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach, is_audio, slice_of
+from oddclip.datasets.packed import Packed
 from oddclip.errors import UsageError, suggest
 
 LONGEST_CELL_IN_LINES = 20
+_ESCAPED = re.compile(r'"[^"]*(?:""[^"]*)+"')
 csv.field_size_limit(64 << 20)
 
 
@@ -41,6 +44,18 @@ def split_rows(
                 ahead.popleft()
         if cells[0].strip() or any(cell.strip() for cell in cells):
             yield number, more, cells
+
+
+def split_unquoted(lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[tuple[int, int, list[str]]]:
+    """As `split_rows`, where quotes are text. Doubled ones within a pair are a spreadsheet's work."""
+    for number, line in lines:
+        if line.strip():
+            cells = line.split(delimiter)
+            if '""' in line:
+                cells = [
+                    cell[1:-1].replace('""', '"') if _ESCAPED.fullmatch(cell) else cell for cell in cells
+                ]
+            yield number, 0, cells
 
 
 def _continued(line: str, following: list[str], delimiter: str, width: int) -> tuple[list[str], int]:
@@ -98,7 +113,7 @@ _USUAL = {
     "duration": "duration duration_s duration_sec duration_seconds seconds dur length duration_ms source_len",
     "id": "id key utt_id utterance_id utt uid",
     "speaker": "speaker speaker_id spk_id spk client_id",
-    "offset": "offset start start_time begin",
+    "offset": "offset start start_time begin begin_time",
     "end": "stop end end_time",
 }
 _PER_SECOND = {"durationms": 1000, "sourcelen": 100}  # FunASR counts frames of 10 ms
@@ -135,6 +150,10 @@ def require_columns(path: Path, names: Iterable[str], hints: Hints) -> None:
         raise UsageError(f"{path}: no column of {listed:.300} looks like audio; name it with --audio-column")
 
 
+_SAMPLES = re.compile(r"(.+):(\d+):(\d+)")  # fairseq's FILE:FIRST:COUNT
+_CUT_TOLERANCE = 0.25
+
+
 class Rows:
     """Turns rows into entries. It takes a row over: what is left of it becomes the entry's `extra`."""
 
@@ -142,6 +161,7 @@ class Rows:
         self._locate = locate
         self._hints = hints
         self._layouts: dict[tuple[str, ...], tuple[Any, ...]] = {}
+        self._is_cut: bool | None = None
 
     def entry(self, line: int, row: Any) -> Entry:
         if not isinstance(row, dict):
@@ -151,9 +171,31 @@ class Rows:
         except ValueError as error:
             return Entry(line, broken=str(error))
 
+    def held(self, line: int, row: dict[str, Any], name: str, path: str, packed: Packed) -> Entry:
+        """For a row that comes with its audio. That is cut already, whatever times the row gives."""
+        layout = self._layouts.get(tuple(row)) or self._learn(tuple(row))
+        _, text_key, duration_key, id_key, speaker_key, _, _, per_second, _ = layout
+        text, own_name, speaker = row.pop(text_key, None), row.pop(id_key, None), row.pop(speaker_key, None)
+        try:
+            duration = read_number(row.pop(duration_key, None), duration_key, whole=per_second > 1)
+        except ValueError as error:
+            return Entry(line, path, name, broken=str(error))
+        return Entry(
+            line,
+            path,
+            name if own_name in (None, "") else str(own_name).strip(),
+            text if text is None or type(text) is str else _words(text),
+            None if speaker in (None, "") else str(speaker).strip(),
+            duration and duration / per_second,
+            extra=row or None,
+            packed=packed,
+        )
+
     def _entry(self, line: int, row: dict[str, Any]) -> Entry:
         layout = self._layouts.get(tuple(row)) or self._learn(tuple(row))
-        audio_key, text_key, duration_key, id_key, speaker_key, offset_key, end_key, per_second = layout
+        audio_key, text_key, duration_key, id_key, speaker_key, offset_key, end_key, per_second, loose = (
+            layout
+        )
         audio, text, name = row.pop(audio_key, None), row.pop(text_key, None), row.pop(id_key, None)
         speaker = row.pop(speaker_key, None)
         duration = read_number(row.pop(duration_key, None), duration_key, whole=per_second > 1)
@@ -174,8 +216,13 @@ class Rows:
             path = self._locate(audio)
         elif "://" in audio:
             path, unchecked = audio, OutOfReach.URL
+        elif (part := _SAMPLES.fullmatch(audio)) and is_audio(part[1]):
+            path, offset, duration, in_samples = self._locate(part[1]), int(part[2]), int(part[3]), True
+            name = name or f"{Path(path).stem}@{offset}"
         else:
             path, packed = slice_of(audio, self._locate)
+        if loose and offset and duration and self._holds_cut_clips(packed or path, offset, duration):
+            offset = None
         return Entry(
             line,
             path,
@@ -191,12 +238,27 @@ class Rows:
             unchecked,
         )
 
+    def _holds_cut_clips(self, source: str | Packed, offset: float, duration: float) -> bool:
+        """Whether a row's times only say where its file was cut from. The first to show it decides."""
+        if self._is_cut is None and offset > _CUT_TOLERANCE:
+            from oddclip.datasets.audio import UnreadableError, read_header
+
+            with suppress(UnreadableError):
+                (frames, rate, _, _), _ = read_header(source)
+                if abs(frames / rate - duration) < _CUT_TOLERANCE / 2:
+                    self._is_cut = True
+                elif frames / rate > offset + duration - _CUT_TOLERANCE / 2:
+                    self._is_cut = False
+        return bool(self._is_cut)
+
     def _learn(self, names: tuple[str, ...]) -> tuple[Any, ...]:
         if len(self._layouts) > 1000:
             self._layouts.clear()
         found = find_columns(names, self._hints)
         per_second = _PER_SECOND.get(plain(found.get("duration", "")), 1)
-        self._layouts[names] = (*(found.get(role) for role in USUAL_NAMES), per_second)
+        # The loaders of NeMo, SpeechBrain and WeNet seek to a row's start, whatever the file holds.
+        is_loose = "offset" in found and not {"offset", "stop", "txt"} & set(map(plain, found.values()))
+        self._layouts[names] = (*(found.get(role) for role in USUAL_NAMES), per_second, is_loose)
         return self._layouts[names]
 
 

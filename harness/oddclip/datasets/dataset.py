@@ -3,25 +3,21 @@
 import hashlib
 import os
 import re
-import signal
-import subprocess
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from oddclip.datasets.packed import Packed
+from oddclip.datasets.packed import unpack as unpack
 from oddclip.errors import UsageError
 
 _SUFFIXES = "wav wave flac mp3 ogg oga opus sph aif aiff aifc au caf w64 rf64 m4a aac webm wma amr"
 _AUDIO = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
-
-# Audio that is not a file of its own: a command's output, a part of an archive, a Parquet cell.
-Packed = tuple[Any, ...]
 
 
 class OutOfReach(StrEnum):
@@ -32,6 +28,7 @@ class OutOfReach(StrEnum):
     MIXED = "is mixed, padded or only features, so no file holds it"
     TRANSFORMED = "is joined or changed in an unknown way as it is loaded, so no file holds it"
     NO_FILE = "has a source that is not a file"
+    CONTAINER = "is in a form that check does not read"
 
 
 class Loaded(NamedTuple):
@@ -68,6 +65,7 @@ class Entry(NamedTuple):
     broken: str | None = None  # why this line is no clip at all
     more_lines: int = 0
     loaded: Loaded | None = None
+    measured: tuple[Any, ...] | None = None  # by the process that read its shard
 
     @property
     def name(self) -> str:
@@ -189,9 +187,8 @@ def _as_on_disk(path: str) -> str:
     return next(filter(os.path.exists, spellings), slashed)
 
 
-COMMAND_SECONDS = 600
 # Kaldi's "wavs.ark:1234" and fairseq's "flac.zip:1234:567".
-_SLICE = re.compile(r"(.+\.(?:ark|zip)):(\d+)(?::(\d+))?")
+_SLICE = re.compile(r"(.+\.(?:ark|zip)(?:\.\d+)?):(\d+)(?::(\d+))?")
 
 
 def command(line: str, hints: Hints) -> tuple[Packed | None, OutOfReach | None]:
@@ -209,58 +206,6 @@ def slice_of(written: str, locate: Locator) -> tuple[str, Packed | None]:
     return locate(written), None
 
 
-@lru_cache(maxsize=1)  # the segments of a recording follow one another
-def unpack(packed: Packed) -> bytes:
-    """The bytes of an audio file. Raises OSError with the reason."""
-    if packed[0] == "command":
-        return _output(*packed[1:])
-    if packed[0] == "slice":
-        return _slice(*packed[1:])
-    file, column, group, row = packed[1:]
-    cell = _row_group(file, column, group)[row].as_py()
-    return bytes((cell["bytes"] if isinstance(cell, dict) else cell) or b"")
-
-
-def _output(line: str, folder: str) -> bytes:
-    pipe = subprocess.PIPE
-    arguments = ["bash", "-o", "pipefail", "-c", line]
-    with subprocess.Popen(
-        arguments, cwd=folder, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
-    ) as process:
-        try:
-            output, complaint = process.communicate(timeout=COMMAND_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise OSError(f"its command gave no answer in {COMMAND_SECONDS} s") from None
-        finally:
-            if process.returncode is None:
-                os.killpg(process.pid, signal.SIGKILL)
-    if process.returncode:
-        last = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-        raise OSError(f"its command ended with status {process.returncode}: {last:.200}")
-    return output
-
-
-def _slice(archive: str, start: int, size: int) -> bytes:
-    with open(archive, "rb") as stream:
-        room = max(0, os.fstat(stream.fileno()).st_size - start)
-        if not room:
-            return b""
-        size = size or int.from_bytes(os.pread(stream.fileno(), 4, start + 4), "little") + 8
-        stream.seek(start)
-        return stream.read(min(size, room))
-
-
-@lru_cache(maxsize=1)
-def _row_group(file: str, column: str, group: int) -> Any:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        return pyarrow.parquet.ParquetFile(file).read_row_group(group, columns=[column])[column]
-    except pyarrow.ArrowException as error:
-        raise OSError(str(error)) from error
-
-
 class Share:
     """A shard's entries: every Nth, so that each shard sees every part of a sorted dataset.
 
@@ -273,18 +218,25 @@ class Share:
         self.ids = array("q")
         self._shard = shard or (1, 1)
         self._digest = hashlib.sha256() if shard else None
-        entries = dataset.entries()
-        if (first := next(entries, None)) is None:
-            raise UsageError(f"{dataset.path}: holds no clips, as {dataset.format}; name a manifest or audio")
-        self._entries = chain([first], entries)
+        self.dataset = dataset
+        self.is_whole = self._shard[1] == 1
+        if next(dataset.entries(), None) is None:
+            skipped = "".join(f". {what} {why}" for what, why in dataset.reading().skipped[:3])
+            raise UsageError(
+                f"{dataset.path}: holds no clips, as {dataset.format}; name a manifest or audio{skipped}"
+            )
 
     @property
     def fingerprint(self) -> str | None:
         return self._digest.hexdigest()[:16] if self._digest else None
 
     def __iter__(self) -> Iterator[Entry]:
+        return self.of(self.dataset.entries())
+
+    def of(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """The share of the dataset's entries, however they were read."""
         number, count = self._shard
-        for entry in self._entries:
+        for entry in entries:
             self.seen += 1
             self.ids.append(0 if entry.broken else hash(entry.id or 0))
             if self._digest:

@@ -11,22 +11,32 @@ from oddclip.errors import UsageError
 
 
 @contextmanager
-def new_folder(target: Path) -> Iterator[Path]:
-    draft = target.absolute().with_name(f".oddclip-{secrets.token_hex(6)}.part")
+def new_folder(target: Path, *, replace: bool = False) -> Iterator[Path]:
+    """A draft that becomes `target` if the block ends well. Only with `replace` may that hold anything."""
+    place = target.resolve()
+    draft, old = (place.with_name(f".oddclip-{secrets.token_hex(6)}.{end}") for end in ("part", "old"))
     try:
         draft.mkdir(parents=True)
         yield draft
-        draft.rename(target)  # refused unless the target is absent or empty
+        if replace and place.is_dir():
+            place.rename(old)
+        draft.rename(place)  # refused unless the target is absent or empty
     except OSError as error:
         raise UsageError(
             f"{target}: cannot write it ({error.strerror}); name a new folder in a writable place"
         ) from error
     finally:
+        if old.exists() and not place.exists():
+            old.rename(place)
         shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(old, ignore_errors=True)
 
 
-def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each folder, once, with the names of its files, in a fixed order. Hidden ones are skipped."""
+def walk(folder: Path, without: Container[str] = ()) -> Iterator[tuple[str, list[str]]]:
+    """Each folder, once, with the names of its files, in a fixed order. Hidden ones are skipped.
+
+    So is all that is below a folder in `without`, which may grow during the walk.
+    """
     seen = set()
 
     def refuse(error: OSError) -> None:
@@ -38,7 +48,10 @@ def walk(folder: Path) -> Iterator[tuple[str, list[str]]]:
             continue
         seen.add(real)
         folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
-        yield parent, sorted(name for name in files if name[0] != ".")
+        if parent not in without:
+            yield parent, sorted(name for name in files if name[0] != ".")
+        if parent in without:
+            folders.clear()
 
 
 def list_top(folder: Path, depth: int, suffixes: tuple[str, ...]) -> list[Path]:
@@ -55,8 +68,8 @@ def list_top(folder: Path, depth: int, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def link_rest(source: Path, draft: Path, without: Container[str]) -> None:
-    """Links every file of `source` that the draft lacks, except those with these absolute paths."""
-    for parent, files in walk(source):
+    """Links every file of `source` that the draft lacks, except the files and folders with these paths."""
+    for parent, files in walk(source, without):
         mirror = os.path.join(draft, os.path.relpath(parent, source))
         os.makedirs(mirror, exist_ok=True)
         written = set(os.listdir(mirror))

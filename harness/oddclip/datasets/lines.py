@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from oddclip.datasets.dataset import Entry, Hints, Reading
+from oddclip.datasets.tars import is_tar
 from oddclip.errors import UsageError
 from oddclip.files.text import guess_encoding
 from oddclip.files.writing import replacing
@@ -22,6 +23,11 @@ from oddclip.files.writing import replacing
 LONGEST_LINE = 64 << 20
 BOM = "\ufeff"
 _SAMPLE_BYTES = 64 << 10
+_BINARY = re.compile(
+    rb"PAR1|ARROW1|\xff{4}|PK\x03\x04|\x28\xb5\x2f\xfd|7z\xbc|Rar!\x1a|\x89HDF"
+    rb"|\S+ (RIFF....WAVE|AUDIO[\x01-\x08]|\0B[FDC]M)",  # Kaldi's
+    re.DOTALL,
+)
 _STRAY = re.compile("[\ud800-\udfff]")
 
 
@@ -49,8 +55,16 @@ def _encoding(path: str, *_version: int) -> str:
     return codec
 
 
+def is_binary(path: Path) -> bool:
+    """Whether it is a shard or an archive, whose bytes are not worth a guess at their encoding."""
+    with path.open("rb") as stream:
+        return bool(_BINARY.match(stream.read(256))) or is_tar(path)
+
+
 def encoding_note(path: Path) -> str | None:
     """What the user should know if the file's text was guessed at, or could not all be read."""
+    if is_binary(path):
+        return None
     if not (codec := encoding_of(path)).startswith("utf"):
         return f"{path} is not all UTF-8, and was read as {codec}; if that is wrong, save it as UTF-8."
     with open_verbatim(path) as stream:
@@ -175,3 +189,7 @@ class Manifest(ABC):
 
     def write(self, target: Path, keep: Sequence[int]) -> None:
         copy_without(self.path, target, dropped_lines(self.entries(), keep))
+
+    def copy(self, place: Callable[[Path], Path], keep: Sequence[int]) -> None:
+        """Writes it as a part of a folder's copy, with what goes with it. `place` gives each file's place."""
+        self.write(place(self.path), keep)

@@ -38,13 +38,13 @@ def read_members(path: Path, document: bool) -> Iterator[Member]:
         yield from _lines(path)
         return
     with open_verbatim(path) as stream:
-        yield from (member for member in _members(path, stream) if member.text)
+        yield from (member for member in members_in(path, stream) if member.text)
 
 
 def write_members(source: Path, target: Path, keep: Sequence[int]) -> None:
     def edit(stream: IO[str]) -> Iterable[str]:
         opening, comma = None, ""
-        for place, member in enumerate(_members(source, stream)):
+        for place, member in enumerate(members_in(source, stream)):
             opening = member.before if place == 0 else opening
             if not member.text:
                 yield (opening.rstrip() if opening and place else "") + member.before
@@ -73,14 +73,18 @@ def _lines(path: Path) -> Iterator[Member]:
             yield Member(number, value)
 
 
-def _members(path: Path, stream: IO[str]) -> Iterator[Member]:
-    text = stream.read(_BLOCK)
+def members_in(path: Path, stream: IO[str], text: str = "", *, inner: bool = False) -> Iterator[Member]:
+    """Of the object or array that `text` and then the stream hold. After an `inner` array comes more."""
+    text += stream.read(_BLOCK)
     start, line, ended = 0, 1, False
     at = len(text) - len(text.lstrip(BOM + " \t\r\n")) + 1
     keyed = text[at - 1 : at] == "{"
     while True:
         first = _GAP.match(text, at).end()  # type: ignore[union-attr]
         before = text[start:first]
+        if inner and text.startswith("]", first):
+            yield Member(line, None, before=text[start:] + stream.read())
+            return
         key = value = broken = None
         try:
             key, value, end = _member(text, first, keyed)

@@ -11,22 +11,25 @@ import threading
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, islice
+from functools import cached_property, partial
+from itertools import chain, count, islice, pairwise, starmap
 from multiprocessing.connection import Connection, Pipe
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oddclip import progress
 from oddclip.datasets.audio import Kind, measure
-from oddclip.datasets.dataset import Entry
-from oddclip.errors import HarnessError
+from oddclip.datasets.corpus import Shard, Tally, stream_of
+from oddclip.datasets.dataset import Entry, Share
+from oddclip.datasets.packed import forget
+from oddclip.errors import HarnessError, UsageError
 
+T = TypeVar("T")
 Array = NDArray[Any]
 Span = tuple[int, int]  # the bytes of a spool that hold one chunk
 
@@ -39,6 +42,7 @@ COLUMNS = {
     "spaces": np.int32,
     "bytes": np.int32,
 }
+_WORTH_PROCESSES = 32 << 20  # bytes of shards
 _LETTER = re.compile(r"[^\W_]").search
 
 
@@ -59,7 +63,7 @@ def measure_chunk(entries: list[Entry], deep: bool) -> Chunk:
     kinds: dict[tuple[Any, ...], int] = {}
     samples, kind, stated, texts = [], [], [], []
     for entry in entries:
-        length, rate, channels, encoding, flaw, detail = measure(entry, deep)
+        length, rate, channels, encoding, flaw, detail = entry.measured or measure(entry, deep)
         text, duration = entry.text, entry.duration
         if (loaded := entry.loaded) and rate:
             length, duration = loaded.samples(length, rate), loaded.seconds
@@ -172,16 +176,19 @@ class Scan:
 def scan_entries(entries: Iterable[Entry], *, deep: bool, jobs: int) -> Scan:
     """Reads every header, and with `deep` every sample, in up to `jobs` processes."""
     spool = Spool(128 if deep else 1024)
-    stream = iter(entries)
-    spans = map(spool.add, iter(lambda: list(islice(stream, spool.chunk_size)), []))
+    forget()
     kinds: dict[Kind, int] = {}
     alphabet: set[str] = set()
     parts = {name: [np.zeros(0, dtype)] for name, dtype in COLUMNS.items()}
     with (
         progress.task("decoding" if deep else "reading headers", unit="clips") as task,
-        closing(_measure_all(spool.file.fileno(), spans, deep, jobs)) as chunks,
+        closing(_Readers(spool.file.fileno(), jobs)) as readers,
     ):
-        for chunk in chunks:
+        if isinstance(entries, Share):
+            # Decoding a whole shard is wasted where only every Nth clip is wanted.
+            read = partial(_read_shards, readers, deep if entries.is_whole or not deep else None)
+            entries = entries.of(stream_of(entries.dataset, read))
+        for chunk in _measure_all(readers, spool, iter(entries), deep):
             numbers = np.array([kinds.setdefault(kind, len(kinds)) for kind in chunk.kinds], np.int32)
             for name, column in chunk.columns.items():
                 parts[name].append(numbers[column] if name == "kind" else column)
@@ -191,65 +198,139 @@ def scan_entries(entries: Iterable[Entry], *, deep: bool, jobs: int) -> Scan:
     return Scan(spool, columns, list(kinds), alphabet, deep)
 
 
-def _measure_all(spool: int, spans: Iterator[Span], deep: bool, jobs: int) -> Generator[Chunk, None, None]:
-    first = list(islice(spans, 2))
-    if jobs == 1 or len(first) < 2:
-        yield from (measure_chunk(_load(spool, *span), deep) for span in chain(first, spans))
+def _measure_all(readers: "_Readers", spool: Spool, entries: Iterator[Entry], deep: bool) -> Iterator[Chunk]:
+    waiting: deque[Callable[[], Chunk]] = deque()
+    for number, chunk in enumerate(iter(lambda: list(islice(entries, spool.chunk_size)), [])):
+        span = spool.add(chunk)
+        is_all = number == 0 and len(chunk) < spool.chunk_size
+        if readers.jobs == 1 or is_all or (chunk[0].measured and chunk[-1].measured):
+            while waiting:
+                yield waiting.popleft()()
+            yield measure_chunk(chunk, deep)
+            continue
+        waiting.append(readers.ask(partial(_measure_span, spool.file.fileno(), span, deep)))
+        if len(waiting) > 4 * readers.jobs:
+            yield waiting.popleft()()
+    yield from (answer() for answer in waiting)
+
+
+def _measure_span(spool: int, span: Span, deep: bool, _scratch: int) -> Chunk:
+    return measure_chunk(_load(spool, *span), deep)
+
+
+def _read_shards(
+    readers: "_Readers", deep: bool | None, shards: Sequence[Shard]
+) -> Iterator[Iterator[Entry]]:
+    """Each shard's entries, measured on the way unless `deep` is None."""
+    size = sum(file.stat().st_size for shard in shards for file in shard.inputs if file.exists())
+    if readers.jobs == 1 or len(shards) == 1 or size < _WORTH_PROCESSES:
+        # Decoding is better shared out by the chunk.
+        yield from (_measured(shard, None if deep and readers.jobs > 1 else deep) for shard in shards)
         return
-    readers: list[_Reader] = []
-    waiting: deque[_Reader] = deque()
-    try:
-        for number, span in enumerate(chain(first, spans)):
-            if number < jobs:
-                readers.append(_Reader(spool, deep))
-            waiting.append(readers[number % jobs])
-            waiting[-1].ask(span)
-            if len(waiting) > 4 * jobs:
-                yield waiting.popleft().answer()
-        yield from (reader.answer() for reader in waiting)
-    except (EOFError, ConnectionError) as error:
-        raise HarnessError("a process that read audio was killed; try again with fewer --jobs") from error
-    finally:
-        for reader in readers:
+    answers = (readers.ask(partial(_spool_shard, shard, deep)) for shard in shards)
+    waiting = deque(islice(answers, 4 * readers.jobs))
+    for shard in shards:
+        scratch, spans, tally = waiting.popleft()()
+        waiting.extend(islice(answers, 1))
+        vars(shard.tally).update(vars(tally))
+        yield chain.from_iterable(starmap(partial(_load, scratch), spans))
+
+
+def _measured(shard: Shard, deep: bool | None) -> Iterator[Entry]:
+    seen = 0
+    for entry, content in shard.contents():
+        seen += 1
+        if deep is not None and entry.packed:
+            entry = entry._replace(measured=measure(entry, deep, content))
+        yield entry
+    shard.tally.entries = seen
+
+
+def _spool_shard(shard: Shard, deep: bool | None, scratch: int) -> tuple[int, list[Span], Tally]:
+    """Through a file, so that a reader can run ahead at no cost in memory."""
+    entries = map(tuple, _measured(shard, deep))
+    with open(scratch, "ab", closefd=False) as file:
+        ends = [file.tell()]
+        while chunk := list(islice(entries, 1024)):
+            try:
+                file.write(pickle.dumps(chunk, pickle.HIGHEST_PROTOCOL))
+                file.flush()
+            except OSError as error:
+                raise HarnessError(f"cannot write a temporary file ({error.strerror}); set TMPDIR") from error
+            ends.append(file.tell())
+    return scratch, list(pairwise(ends)), shard.tally
+
+
+class _Readers:
+    """Up to `jobs` processes, started as they are needed, that take tasks in turn."""
+
+    def __init__(self, spool: int, jobs: int) -> None:
+        self.jobs = jobs
+        self._spool = spool
+        self._started: list[_Reader] = []
+        self._asked = 0
+
+    def ask(self, task: Callable[[int], T]) -> Callable[[], T]:
+        """The task is given a scratch file that both sides have open. Call the result for its answer."""
+        if self._asked < self.jobs:
+            self._started.append(_Reader(self._spool))
+        reader = self._started[self._asked % self.jobs]
+        self._asked += 1
+        return partial(reader.answer, reader.ask(task))
+
+    def close(self) -> None:
+        for reader in self._started:
             reader.close()
 
 
 class _Reader:
-    """A process that measures chunks of the spool, in the order asked.
+    """A process that does tasks in the order asked.
 
     multiprocessing would run the caller's script again, and its clean-up hangs on a second Ctrl-C.
     """
 
-    def __init__(self, spool: int, deep: bool) -> None:
+    def __init__(self, spool: int) -> None:
         self._pipe, theirs = Pipe()
+        self._scratch = tempfile.TemporaryFile()  # noqa: SIM115
+        self._asked, self._answered = count(), count()
+        self._answers: dict[int, Any] = {}
         with theirs:
-            call = f"serve({theirs.fileno()}, {spool}, {deep}, {os.getpid()})"
+            call = f"serve({theirs.fileno()}, {self._scratch.fileno()}, {os.getpid()})"
             code = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; {call}"
             self._process = subprocess.Popen(
                 [sys.executable, "-c", code, *sys.path],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=(theirs.fileno(), spool),
+                pass_fds=(theirs.fileno(), spool, self._scratch.fileno()),
                 start_new_session=True,  # Ctrl-C is for the parent to handle
             )
 
-    def ask(self, span: Span) -> None:
-        self._pipe.send(span)
+    def ask(self, task: Callable[[int], Any]) -> int:
+        with suppress(ConnectionError):  # the answer tells of it
+            self._pipe.send(task)
+        return next(self._asked)
 
-    def answer(self) -> Chunk:
-        chunk: Chunk = self._pipe.recv()
-        return chunk
+    def answer(self, number: int) -> Any:
+        try:
+            while number not in self._answers:
+                self._answers[next(self._answered)] = self._pipe.recv()
+        except (EOFError, ConnectionError) as error:
+            raise HarnessError("a process that read audio was killed; try again with fewer --jobs") from error
+        if isinstance(answer := self._answers.pop(number), Exception):
+            raise answer
+        return answer
 
     def close(self) -> None:
         self._process.terminate()
         self._pipe.close()
+        self._scratch.close()
         try:
             self._process.wait(1)
         except subprocess.TimeoutExpired:
             self._process.kill()
 
 
-def serve(pipe: int, spool: int, deep: bool, parent: int) -> None:
+def serve(pipe: int, scratch: int, parent: int) -> None:
     """A reader's life. It ends with its parent, and so does a command that it runs."""
 
     def follow_parent() -> None:
@@ -262,5 +343,8 @@ def serve(pipe: int, spool: int, deep: bool, parent: int) -> None:
     connection = Connection(pipe)
     with suppress(EOFError, OSError, KeyboardInterrupt):
         while True:
-            connection.send(measure_chunk(_load(spool, *connection.recv()), deep))
+            try:
+                connection.send(connection.recv()(scratch))
+            except (UsageError, HarnessError) as error:
+                connection.send(error)
     os._exit(0)

@@ -25,6 +25,14 @@ def guess_encoding(sample: bytes) -> str:
     return "utf-8" if found is None or found == "ascii" else found
 
 
+def decode(raw: bytes) -> str:
+    """A text of a line or so, of which there can be millions. chardet sees only those that are not UTF-8."""
+    try:
+        return raw.decode().removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        return raw.decode(guess_encoding(raw), "replace")
+
+
 def read_text(path: Path, most_bytes: int = 64 << 20) -> str:
     """A whole file, with plain newlines."""
     try:

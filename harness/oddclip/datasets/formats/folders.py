@@ -7,73 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oddclip.datasets.corpus import Place, mirror
 from oddclip.datasets.dataset import Dataset, Entry, Hints, Reading, is_audio
-from oddclip.datasets.folders import link_rest, list_top, new_folder, walk
+from oddclip.datasets.folders import link_rest, new_folder, walk
 from oddclip.datasets.formats import json_rows, ljspeech, parquet, table
 from oddclip.datasets.lines import copy_without, read_lines
 from oddclip.datasets.utterances import Utterance, place_audio, to_json
 from oddclip.errors import UsageError
 
-_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
-@dataclass(frozen=True)
-class AudioFolder:
-    format: str
-    folder: Path
-    parts: tuple[Dataset, ...]
-
-    @property
-    def path(self) -> Path:
-        return self.parts[0].path if len(self.parts) == 1 else self.folder
-
-    @property
-    def inputs(self) -> tuple[Path, ...]:
-        return (self.folder,)
-
-    def entries(self) -> Iterator[Entry]:
-        for part in self.parts:
-            for entry in part.entries():
-                if entry.broken and len(self.parts) > 1:
-                    entry = entry._replace(path=str(part.path))
-                yield entry
-
-    def reading(self) -> Reading:
-        return Reading.of_all(part.reading() for part in self.parts)
-
-    def outputs(self, target: Path) -> tuple[Path, ...]:
-        return (target,)
-
-    def write(self, target: Path, keep: Sequence[int]) -> None:
-        # Hugging Face refuses a folder with audio that its metadata lacks, so the file goes with its row.
-        gone: set[str] = set()
-        used: set[str] = set()
-        first = 0
-        with new_folder(target) as draft:
-            for part in self.parts:
-                last = first
-                for last, entry in enumerate(part.entries(), first + 1):
-                    (used if keep[last - 1] else gone).add(os.path.normpath(entry.path))
-                part.write(draft / part.path.relative_to(self.folder), keep[first:last])
-                first = last
-            link_rest(self.folder, draft, gone - used)
+def format_of(part: Dataset) -> str:
+    """Of the folder that it is a part of."""
+    is_hub = part.path.name in METADATA and part.format != "LJSpeech"
+    return "Hugging Face audio folder" if is_hub else part.format
 
 
-def recognise_described(folder: Path, hints: Hints) -> AudioFolder | None:
-    files = list_top(folder, 2, (*_METADATA, ".parquet"))
-    metadata = [file for file in files if file.name in _METADATA]
-    if not metadata:
-        shards = tuple(_part(file, hints) for file in files if file.suffix == ".parquet")
-        return AudioFolder(parquet.FORMAT, folder, shards) if shards else None
-    first = {file.parent: file for file in reversed(metadata)}
-    outermost = [file for parent, file in first.items() if first.keys().isdisjoint(parent.parents)]
-    parts = tuple(_part(file, hints) for file in sorted(outermost))
-    return AudioFolder(
-        "LJSpeech" if parts[0].format == "LJSpeech" else "Hugging Face audio folder", folder, parts
-    )
-
-
-def _part(file: Path, hints: Hints) -> Dataset:
+def described_by(file: Path, hints: Hints) -> Dataset:
     for reader in (parquet, json_rows, table, ljspeech):
         part: Dataset | None = reader.recognise(file, hints)
         if part:
@@ -89,6 +40,7 @@ _LISTS = ".trans.txt"
 @dataclass(frozen=True)
 class PlainFolder:
     path: Path
+    without: frozenset[str] = frozenset()  # folders that are read as something else
     format: str = "folder of audio"
 
     @property
@@ -97,7 +49,7 @@ class PlainFolder:
 
     def entries(self) -> Iterator[Entry]:
         top = len(os.path.join(os.path.abspath(self.path), ""))
-        for parent, files in walk(self.path):
+        for parent, files in walk(self.path, self.without):
             notes = {name for name in files if name.endswith(_SIDECARS)}
             listed = {
                 stem: text
@@ -121,23 +73,34 @@ class PlainFolder:
     def outputs(self, target: Path) -> tuple[Path, ...]:
         return (target,)
 
+    def files(self) -> Iterator[str]:
+        for parent, files in walk(self.path, self.without):
+            yield from (os.path.join(parent, name) for name in files if is_audio(name))
+
     def write(self, target: Path, keep: Sequence[int]) -> None:
-        gone = {entry.path for entry, kept in zip(self.entries(), keep, strict=True) if not kept}
         with new_folder(target) as draft:
-            for parent, files in walk(self.path):
-                clips = [
-                    (name.rpartition(".")[0], os.path.join(parent, name)) for name in files if is_audio(name)
-                ]
-                stems = {stem for stem, _ in clips} - {stem for stem, path in clips if path not in gone}
-                gone.update(os.path.join(parent, stem + end) for stem in stems for end in _SIDECARS)
-                for file in (Path(parent, name) for name in files if name.endswith(_LISTS)):
-                    lines = {number for number, stem, _ in _listed(file) if stem in stems}
-                    copy_without(file, draft / os.path.relpath(file, self.path), lines)
-            link_rest(self.path, draft, gone)
+            link_rest(self.path, draft, self.copy(mirror(self.path, draft), keep))
+
+    def copy(self, place: Place, keep: Sequence[int]) -> set[str]:
+        """Writes the lists of transcripts, and returns the files that are to be left out."""
+        gone = {file for file, kept in zip(self.files(), keep, strict=True) if not kept}
+        for parent, files in walk(self.path, self.without):
+            clips = [
+                (name.rpartition(".")[0], os.path.join(parent, name)) for name in files if is_audio(name)
+            ]
+            stems = {stem for stem, _ in clips} - {stem for stem, path in clips if path not in gone}
+            gone.update(os.path.join(parent, stem + end) for stem in stems for end in _SIDECARS)
+            for file in (Path(parent, name) for name in files if name.endswith(_LISTS)):
+                copy_without(
+                    file, place(file), {number for number, stem, _ in _listed(file) if stem in stems}
+                )
+        return gone
 
 
-def recognise_plain(folder: Path, hints: Hints) -> PlainFolder:
-    return PlainFolder(folder)
+def notes_among(names: Sequence[str], audio: Sequence[str]) -> set[str]:
+    """Those that hold transcripts of this audio."""
+    sidecars = {name.rpartition(".")[0] + end for name in audio for end in _SIDECARS}
+    return {name for name in names if name in sidecars or name.endswith(_LISTS)}
 
 
 def _listed(file: Path) -> Iterator[tuple[int, str, str]]:

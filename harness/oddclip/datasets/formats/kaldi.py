@@ -1,5 +1,6 @@
 """A Kaldi data directory: wav.scp, with text, segments and utt2spk where it has them."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import IO, Generic, TypeVar
 
 from oddclip.datasets.columns import read_number
-from oddclip.datasets.dataset import Entry, Hints, Locator, Reading, command, is_audio, slice_of
+from oddclip.datasets.corpus import Shard
+from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach, Reading, command, is_audio, slice_of
 from oddclip.datasets.folders import new_folder
 from oddclip.datasets.lines import (
     copy_without,
@@ -18,7 +20,10 @@ from oddclip.datasets.lines import (
     read_lines,
     rewrite,
 )
+from oddclip.datasets.packed import extent
 from oddclip.datasets.utterances import Utterance, distinct, one_line, one_word, writable_paths, write_lines
+from oddclip.errors import UsageError
+from oddclip.files.writing import replacing
 
 _BY_UTTERANCE = re.compile(r"text([._].*)?|utt2\w+|(feats|vad)\.scp")
 _BY_RECORDING = re.compile(r"wav\.scp|reco2\w+")
@@ -30,6 +35,7 @@ _ROLES = {
     "speaker": "utt2spk",
     "duration": "utt2dur",
 }
+_AUDIO_ITEM = re.compile(rb"(\S+) (?=RIFF|AUDIO)")
 _ARCHIVES = (".ark", ".npy", ".npz", ".mat", ".pt")
 
 
@@ -68,6 +74,8 @@ class Kaldi:
             path, packed, unchecked = audio, None, None
             if audio.endswith("|"):
                 packed, unchecked = command(audio[:-1], self.hints)
+            elif "://" in audio:
+                unchecked = OutOfReach.URL
             else:
                 path, packed = slice_of(audio, locate)
             yield Entry(
@@ -99,6 +107,8 @@ class Kaldi:
                 elif stays := _keys_of(file, tables):
                     lines = {number for number, key, _ in _keyed_lines(file) if not stays.get(key, True)}
                     copy_without(file, draft / file.name, lines)
+                elif file.suffix in _ARCHIVES:
+                    (draft / file.name).symlink_to(file.absolute())
                 else:
                     shutil.copyfile(file, draft / file.name)
 
@@ -110,6 +120,46 @@ class Kaldi:
 def recognise(path: Path, hints: Hints) -> Kaldi | None:
     folder = path.parent if path.name in ("wav.scp", "segments", "text") and path.is_file() else path
     return Kaldi(folder, hints) if (folder / "wav.scp").is_file() else None
+
+
+@dataclass(frozen=True)
+class Archive(Shard):
+    """An archive by itself, as wav-copy and kaldiio write one: a key, a space and audio, and so on."""
+
+    def contents(self) -> Iterator[tuple[Entry, None]]:
+        return ((entry, None) for entry, _, _ in self._items())
+
+    def write(self, target: Path, keep: Sequence[int]) -> None:
+        with self.path.open("rb") as stream, replacing(target) as copy:
+            for (_, first, end), kept in zip(self._items(), keep, strict=True):
+                if kept:
+                    stream.seek(first)
+                    copy.write(stream.read(end - first))
+
+    def _items(self) -> Iterator[tuple[Entry, int, int]]:
+        name, first = os.path.abspath(self.path), 0
+        with self.path.open("rb") as stream:
+            while head := os.pread(stream.fileno(), 1024, first):
+                if not (key := _AUDIO_ITEM.match(head)):
+                    yield (
+                        Entry(0, name, broken=f"holds no audio from byte {first:,} on; write it again"),
+                        0,
+                        0,
+                    )
+                    return
+                at = first + key.end()
+                end = sum(extent(stream.fileno(), at, 0))
+                packed = "slice", name, at, 0
+                yield Entry(0, f"{name}:{at}", key[1].decode(errors="replace"), packed=packed), first, end
+                first = end
+
+
+def recognise_archive(path: Path, hints: Hints) -> Archive | None:
+    with path.open("rb") as stream:
+        head = stream.read(1024)
+    if re.match(rb"\S+ \0B", head):
+        raise UsageError(f"{path}: holds features, and check reads audio; name a folder with a wav.scp")
+    return Archive("Kaldi archive", path, hints) if _AUDIO_ITEM.match(head) else None
 
 
 def _keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:

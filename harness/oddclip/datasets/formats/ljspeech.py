@@ -1,22 +1,57 @@
 """LJSpeech's `id|text|normalised text`, with no header, and the `path|text` lists that follow it."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from statistics import mode
 
 from oddclip.datasets.columns import split_line
 from oddclip.datasets.dataset import Entry, Hints, Locator, is_audio
 from oddclip.datasets.lines import Manifest, first_lines, read_lines
 from oddclip.datasets.utterances import Utterance, file_stems, link, one_line, write_lines
+from oddclip.errors import UsageError
 
 _ROW = re.compile(r"[^|\t\0]*[^|\s][^|\t\0]*\|.*[^|\s]")
+_LANGUAGE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z_]{2,8})?")
+_LABEL = re.compile(r"[\w.-]*[\d_][\w.-]*|", re.ASCII)  # a number, a speaker's id, or nothing
 
 
 @dataclass(frozen=True)
 class LJSpeech(Manifest):
     first_line: int
     delimiter: str = "|"
+
+    @cached_property
+    def text_cell(self) -> int:
+        """Counted from 0. Lists have a speaker and a language before the text, or after it."""
+        if chosen := self.hints.columns.get("text"):
+            if not chosen.isdecimal() or int(chosen) < 2:
+                raise UsageError(f"{self.path}: has no header, so give --text-column a number, such as 3")
+            return int(chosen) - 1
+        lines = first_lines(self.path)[self.first_line - 1 :]
+        rows = [
+            cells for line in lines if len(cells := _cells(line, self.delimiter)) > 1 and cells[0].strip()
+        ]
+        width = mode([len(row) for row in rows] or [2])
+        columns = [[row[at].strip() for row in rows if len(row) == width] for at in range(width)]
+        if (
+            width > 3
+            and all(map(_LANGUAGE.fullmatch, columns[2]))
+            and not all(map(str.isdecimal, columns[3]))
+        ):
+            return 3  # as GPT-SoVITS and Bert-VITS2 have it
+        wordy = [at for at in range(1, width) if not all(map(_LABEL.fullmatch, columns[at]))] or [
+            *range(1, width)
+        ]
+        if rows and not is_audio(rows[0][0].strip()):
+            return 2 if 2 in wordy else wordy[0]  # the normalised text
+        return max(wordy, key=lambda at: (2 * len(set(columns[at])) > len(rows), sum(map(len, columns[at]))))
+
+    def columns(self) -> dict[str, str]:
+        return {"audio": "cell 1", "text": f"cell {self.text_cell + 1}"}
 
     def entries(self) -> Iterator[Entry]:
         locate = Locator(self.path.parent, self.hints, "wavs")
@@ -27,12 +62,13 @@ class LJSpeech(Manifest):
             if not texts or not (name := name.strip()):
                 yield Entry(number, broken=f"is no row; write ID{self.delimiter}transcript")
                 continue
-            texts = [text.strip() for text in texts]
-            if is_audio(name):  # such lists have a speaker before the text, or after it
-                yield Entry(number, locate(name), None, max(texts, key=len))
+            text = "".join(texts[self.text_cell - 1 : self.text_cell]).strip()
+            if is_audio(name):
+                yield Entry(
+                    number, locate(name), None, text if self.text_cell <= len(texts) else texts[-1].strip()
+                )
             else:
-                text = "".join(texts[1:2]) or texts[0]
-                yield Entry(number, locate(name + ".wav"), name, text)
+                yield Entry(number, locate(name + ".wav"), name, text or texts[0].strip())
 
 
 def recognise(path: Path, hints: Hints) -> LJSpeech | None:
@@ -46,7 +82,9 @@ def recognise(path: Path, hints: Hints) -> LJSpeech | None:
         rows = [n for n, line in head if line.partition(delimiter)[2].strip(delimiter + " ")]
         names = (_cells(head[n - 1][1], delimiter)[0].strip() for n in rows)
         files = (locate(name if is_audio(name) else name + ".wav") for name in names)
-        if any(len(file) < 255 and Path(file).is_file() for file in files):
+        # A table has its audio in another cell, under a name that is not known.
+        is_table = any(is_audio(cell.strip()) for n in rows for cell in _cells(head[n - 1][1], delimiter)[1:])
+        if not is_table and any(map(os.path.isfile, files)):
             return LJSpeech("LJSpeech", path, hints, rows[0], delimiter)
     return None
 

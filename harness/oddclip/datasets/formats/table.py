@@ -1,14 +1,23 @@
 """Tables with a header: SpeechBrain's and DeepSpeech's CSV, Common Voice's TSV, and their like."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from oddclip.datasets.columns import Rows, find_columns, plain, require_columns, split_line, split_rows
-from oddclip.datasets.dataset import Entry, Hints, Locator
-from oddclip.datasets.lines import Manifest, first_lines, read_lines
+from oddclip.datasets.columns import (
+    Rows,
+    find_columns,
+    plain,
+    require_columns,
+    split_line,
+    split_rows,
+    split_unquoted,
+)
+from oddclip.datasets.dataset import Entry, Hints, Locator, Reading, Skipped
+from oddclip.datasets.lines import Manifest, copy_without, first_lines, read_lines
 from oddclip.datasets.utterances import Utterance, csv_cell, distinct, to_json, writable_paths, write_lines
 
 _DELIMITERS = "\t;,|"
@@ -16,7 +25,10 @@ _FORMATS = (
     ({"wavfilename"}, "DeepSpeech CSV"),
     ({"path", "sentence"}, "Common Voice TSV"),
     ({"id", "wav"}, "SpeechBrain CSV"),
+    ({"audio", "nframes"}, "fairseq speech-to-text TSV"),
 )
+_NEVER_QUOTED = (_FORMATS[1][1], _FORMATS[3][1])
+_VALUE = re.compile(r"\d+[.,]\d+|.*\w\.[a-z]\w{1,3}(:\d+)*", re.IGNORECASE)  # a decimal or a file
 
 
 @dataclass(frozen=True)
@@ -25,13 +37,17 @@ class Table(Manifest):
     delimiter: str
     names: tuple[str, ...]
     padded: bool  # with spaces after the delimiter, which are then no part of a cell
+    quotes: bool = True  # or else they are text
 
     def entries(self) -> Iterator[Entry]:
         rows = Rows(Locator(self.path.parent, self.hints, "clips"), self.hints)
         names, width = list(self.names), len(self.names)
         needed = 1 + max(names.index(name) for name in find_columns(names, self.hints).values())
         lines = islice(read_lines(self.path), self.header_line, None)
-        for line, more, cells in split_rows(lines, self.delimiter, width):
+        split = (
+            split_rows(lines, self.delimiter, width) if self.quotes else split_unquoted(lines, self.delimiter)
+        )
+        for line, more, cells in split:
             cells = [cell.strip() for cell in cells] if self.padded else cells
             if cells == names:  # the header again, where files were joined
                 continue
@@ -53,19 +69,51 @@ def recognise(path: Path, hints: Hints) -> Table | None:
     for number, delimiter, names in _possible_headers(path):
         found = find_columns(names, hints)
         # A title can be the word "Audio", so the first row that names the most columns is the header.
-        if "audio" in found and (len(found), min(len(names), 2)) > score:
+        is_data = any(_VALUE.fullmatch(name) for name in names if name not in found.values())
+        if "audio" in found and not is_data and (len(found), min(len(names), 2)) > score:
             best, score = (number, delimiter, names), (len(found), min(len(names), 2))
     if best is None:
         return None
     require_columns(path, best[2], hints)
     present = set(map(plain, best[2]))
     format = next((format for marks, format in _FORMATS if marks <= present), "table")
-    return Table(format, path, hints, *best, padded=f"{best[1]} " in first_lines(path)[best[0] - 1])
+    header, *rows = first_lines(path)[best[0] - 1 :]
+    # A program that quotes every cell shows it in the first.
+    is_quoted = (
+        format not in _NEVER_QUOTED or best[1] != "\t" or any(line[:1] == '"' for line in [header, *rows[:1]])
+    )
+    return Table(format, path, hints, *best, padded=f"{best[1]} " in header, quotes=is_quoted)
 
 
-def recognise_common_voice(folder: Path, hints: Hints) -> Table | None:
-    lists = [folder / name for name in ("validated.tsv", "train.tsv") if (folder / name).is_file()]
-    return recognise(lists[0], hints) if lists and (folder / "clips").is_dir() else None
+@dataclass(frozen=True)
+class CommonVoice(Table):
+    """A list in a language's folder, whose other lists lose the same clips."""
+
+    others: tuple[Path, ...] = ()
+
+    def reading(self) -> Reading:
+        names = ", ".join(file.name for file in self.others)
+        why = "is read only if you name it; --write takes the failing clips out of it too"
+        return replace(super().reading(), skipped=(Skipped(f"each of {names}", why),) if names else ())
+
+    def copy(self, place: Callable[[Path], Path], keep: Sequence[int]) -> None:
+        super().copy(place, keep)
+        pairs = zip(self.entries(), keep, strict=True)
+        gone = {os.path.basename(entry.path) for entry, kept in pairs if not kept and entry.path}
+        for file in self.others:
+            source = place(file) if place(file).exists() else file  # as another list has left it
+            cells = ((number, re.split(r'[\t;,"/]', line)) for number, line in read_lines(source))
+            copy_without(source, place(file), {number for number, row in cells if not gone.isdisjoint(row)})
+
+
+def common_voice_in(folder: Path, names: Sequence[str], hints: Hints) -> list[CommonVoice]:
+    """validated.tsv, of which the splits are parts; or else the splits."""
+    lists = ["validated.tsv"] if "validated.tsv" in names else ["train.tsv", "dev.tsv", "test.tsv"]
+    if set(lists).isdisjoint(names) or not (folder / "clips").is_dir():
+        return []
+    others = tuple(folder / name for name in names if name.endswith(".tsv") and name not in lists)
+    tables = (recognise(folder / name, hints) for name in lists if name in names)
+    return [CommonVoice(**vars(table), others=others) for table in tables if table]
 
 
 def refuse(path: Path, hints: Hints) -> None:
