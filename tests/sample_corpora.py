@@ -154,7 +154,7 @@ def kaldi_archive(folder):
 
 
 def mls(folder):
-    for split, clips in (("train", CLIPS[:3]), ("dev", CLIPS[3:]), ("test", CLIPS[:0])):
+    for split, clips in (("train", CLIPS[:2]), ("dev", CLIPS[2:3]), ("test", CLIPS[3:])):
         here = folder / "mls_german" / split
         for name, samples, _ in clips:
             put(here / f"audio/7/9/7_9_{name}.flac", sound(samples, "FLAC"))

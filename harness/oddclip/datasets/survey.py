@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -254,7 +254,7 @@ def open_folder(top: Path, hints: Hints, recognise: Callable[[Path, Hints], Data
     """`recognise` opens a file that may be a manifest, or raises UsageError."""
     if directory := kaldi.recognise(top, hints):
         return directory
-    survey = _Survey(top, hints)
+    survey = _Survey(top, replace(hints, step_form=None))  # a step gets rows as written from one file only
     for parent, names in walk(top, survey.taken):
         survey.look(parent, names)
     if not survey.is_readable:

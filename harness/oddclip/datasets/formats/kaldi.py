@@ -159,7 +159,7 @@ def recognise_archive(path: Path, hints: Hints) -> Archive | None:
         head = stream.read(1024)
     if re.match(rb"\S+ \0B", head):
         raise UsageError(f"{path}: holds features, and check reads audio; name a folder with a wav.scp")
-    return Archive("Kaldi archive", path, hints) if _AUDIO_ITEM.match(head) else None
+    return Archive("ark file of audio", path, hints) if _AUDIO_ITEM.match(head) else None
 
 
 def _keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:

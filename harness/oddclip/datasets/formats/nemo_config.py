@@ -137,7 +137,7 @@ def _sources(item: Any, config: Path, hints: Hints, depth: int) -> Iterator[Data
     if not isinstance(item, dict):
         raise UsageError(f"{config}: has {item!r:.60} for a source; give each a type and its files")
     named = {role: str(item[f"{role}_field"]) for role in ("audio", "text") if item.get(f"{role}_field")}
-    hints = replace(hints, columns={**named, **hints.columns})
+    hints = replace(hints, columns={**named, **hints.columns}, step_form=None)
     locate = _locator(config, hints)
     if group := item.get("input_cfg"):
         if isinstance(group, str):  # a copy has the other file's sources in its place
