@@ -1,6 +1,7 @@
 """A run's summary tells each defect once, in words, and the worst first."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -80,6 +81,7 @@ def test_it_has_the_users_line_the_smallest_batch_and_a_fix_with_the_runs_flags(
     assert defect.fix == "oddclip guard train.py:step --out guard.py --seed 3"
     parse(shlex.split(defect.fix)[1:])
     assert not only_defect(failure("399", flags=["--guard", "guard.py"])).fix
+    assert not only_defect(replace(failure("399"), rerun="oddclip run train.py:step::mine")).fix
 
 
 def test_news_comes_first_and_silence_before_a_crash():

@@ -139,9 +139,9 @@ class Defect:
         for result in (self.example, *self.results):
             kinds, words = _oddities_of(result), shlex.split(result.rerun)
             flags = [word for word in words[3 + len(result.clips) :] if word != "--strict"]
-            is_measured = (
-                result.verdict in EFFECTS and not setting_of(result) and "--guard" not in flags and kinds
-            )
+            # A case with options of its own is rerun with `run`, and a guard would be measured without them.
+            is_plain = words[1:2] == ["try"] and not setting_of(result) and "--guard" not in flags
+            is_measured = is_plain and result.verdict in EFFECTS and kinds
             if is_measured and len(set(clips_of(result))) == 1 and _GUARDED.issuperset(kinds):
                 return shlex.join(["oddclip", "guard", result.step, "--out", "guard.py", *flags])
         return ""
