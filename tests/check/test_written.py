@@ -18,8 +18,15 @@ import csv, json, os, sys, wave
 form, path, seen = sys.argv[1:4]
 def lines(name):
     return open(name, encoding="utf-8", newline="").readlines()
-given = lines(path + "/utt2dur" if form == "kaldi" else path)
-if form == "kaldi":
+inside = {"kaldi": "/utt2dur", "ljspeech": "/metadata.csv", "audiofolder": "/train/metadata.jsonl"}
+given = lines(path + inside.get(form, ""))
+if form == "ljspeech":
+    rows = [(f"{path}/wavs/{name}.wav", 0) for name, _, _ in (line.split("|") for line in given)]
+elif form == "audiofolder":
+    both = list(map(json.loads, given + lines(path + "/validation/metadata.jsonl")))
+    assert len({frozenset(row) for row in both}) == 1 and all(row["sentence"] for row in both)
+    rows = [(f"{path}/train/{row['file_name']}", row["duration"]) for row in both[: len(given)]]
+elif form == "kaldi":
     files = dict(line.split() for line in lines(path + "/wav.scp"))
     given = lines(path + "/segments") if os.path.exists(path + "/segments") else given
     rows = [(files[words[0]], float(words[-1])) for words in map(str.split, given)]
@@ -61,14 +68,14 @@ def check(session, tmp_path, seen):
     for name in "abc":
         soundfile.write(tmp_path / f"{name}.wav", np.random.default_rng(0).uniform(-0.3, 0.3, 32000), 16000)
 
-    def check(form, content, name="train.json", more="", **flags):
+    def check(form, content, name="train.json", more="", whole=False, **flags):
         seen.write_text("")
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         command = f"python train.py {form} {{{form}}} {shlex.quote(str(seen))} {more}"
         if form == "rows":
             with Session(folder=session.settings.base, row="{path}|{duration}|{text}") as templated:
                 return templated.check(command, tmp_path / name)
-        return session.check(command, tmp_path / name, **flags)
+        return session.check(command, tmp_path if whole else tmp_path / name, **flags)
 
     return check
 
@@ -163,12 +170,56 @@ def test_another_format_is_converted_and_the_report_says_so(check):
         ("speechbrain", "train.csv", 'ID,duration,wav,wrd\na,2,a.wav,"hi, there"\nb,5,b.wav,hello\n'),
         ("rows", "list.txt", "a.wav|2|hello\nb.wav|2|hello\nc.wav|2|hel|lo\n"),
         ("kaldi", "segments", "a r 0 1\nb r 1 2\nc r 1 4\n"),
+        ("ljspeech", "metadata.csv", "a|Hello!|hello\nb|1|one\nc|hello\n"),
     ],
+    ids=lambda value: value.partition("\n")[0][:11],
 )
 def test_rows_of_other_formats(check, tmp_path, form, name, content):
     if form == "kaldi":
         (tmp_path / "wav.scp").write_text("r a.wav\n")
     assert list(titles(check(form, content, name))) == [3]
+
+
+def test_an_audio_folder_keeps_the_names_of_its_columns(check, tmp_path):
+    report = check(
+        "audiofolder", "file_name,sentence,duration\na.wav,hi,2\nb.wav,hi,5\n", "metadata.csv", whole=True
+    )
+    assert (list(titles(report)), report.read.rows) == ([3], "stated")
+
+
+@pytest.mark.parametrize(("shard", "failing"), [(None, ["b", "c"]), ("1/2", ["c"]), ("2/2", ["b"])])
+def test_each_manifest_of_several_gives_its_own_rows(check, tmp_path, shard, failing):
+    (tmp_path / "1.json").write_text(jsonl(nemo(), nemo("b", duration="2"), nemo()))
+    (tmp_path / "2.json").write_text(json.dumps([nemo(), nemo("c", duration=None)]))
+    config = "".join(f"- type: nemo\n  manifest_filepath: {tmp_path}/{n}.json\n" for n in (1, 2))
+    report = check("nemo", config, "input_cfg.yaml", shard=shard)
+    assert [clip.id for clip in report.failing] == failing
+    assert [each.path for each in report.warnings] == ([] if shard == "2/2" else [str(tmp_path / "2.json")])
+
+
+def test_supervisions_go_as_cuts(check, tmp_path):
+    (tmp_path / "recordings.jsonl").write_text(jsonl(cut("a")["recording"]))
+    rows = [cut(name, 1)["supervisions"][0] | {"start": start} for name, start in (("a", 0.5), ("b", 1.5))]
+    assert list(titles(check("lhotse", jsonl(*rows), "supervisions.jsonl"))) == [2]
+
+
+def test_a_function_whose_loader_reads_only_the_stated_duration_cuts_in_silence(check, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/toolkit.toml").write_text(
+        'format = 1\nmanifest = "nemo"\n[steps.asr]\nrun = "asr.py:step"\n'
+    )
+    (tmp_path / "mine/asr.py").write_text(
+        "import json, wave, zlib\ndef step(batch):\n"
+        "    rows = [dict(audio_filepath=c.path, duration=c.duration, text=c.text) for c in batch.clips]\n"
+        "    rows = list(map(json.loads, open(batch.manifest))) if batch.manifest else rows\n"
+        "    read = [wave.open(r['audio_filepath']).readframes(round(r['duration'] * 16000)) for r in rows]\n"
+        "    return zlib.crc32(b''.join(read) + ''.join(r['text'] for r in rows).encode()) / 7\n"
+    )
+    (tmp_path / "train.json").write_text(jsonl(nemo(), nemo("b", duration=1), nemo("c", duration=1.99)))
+    with Session(folder=tmp_path, toolkits=["mine"]) as session:
+        report = session.check("mine/asr", "train.json")
+    assert [(clip.id, clip.reason_code) for clip in report.failing] == [("b", "audio_cut")]
+    assert [(each.effect, each.clips) for each in report.silent] == [("cut", 1)]
 
 
 def test_cuts_keep_their_supervisions_transforms_and_tracks(check, seen):

@@ -210,10 +210,10 @@ class DatasetChecks(BaseSession):
 
 
 def _form_of(step: Step, columns: Mapping[str, str]) -> str | None:
-    """The format whose rows the step takes as written. A toolkit's loader knows no column that is named."""
-    if step.command:
-        return step.command.forms[0] if len(step.command.forms) == 1 else None
-    return None if columns else step.toolkit.manifest
+    """The format whose rows the step takes as written. Only a user's command can know a user's columns."""
+    forms = step.command.forms if step.command else (step.toolkit.manifest,)
+    is_theirs = step.command and not step.toolkit.bundled
+    return forms[0] if len(forms) == 1 and (is_theirs or not (columns or "audiofolder" in forms)) else None
 
 
 def _percent(given: str | float | None) -> float:

@@ -63,7 +63,7 @@ class SyntheticClip:
 class Slot(NamedTuple):
     """A value in a written row that a run may have to replace."""
 
-    role: str  # "audio", "other" (a further file), "source" (the type of one), "text", "id" or "speaker"
+    role: str  # "audio", its "source" type, an "other" file, "text", an "alias" of that, "id" or "speaker"
     start: int
     end: int
     value: str
@@ -96,6 +96,7 @@ class WrittenRow:
     offset: float | None = None  # as stated, in seconds
     duration: float | None = None
     omit: str | None = None
+    columns: tuple[tuple[str, str], ...] = ()  # without a line: the name of each role's column
     others: tuple[Path, ...] = ()  # further files that it names, such as the noise in a mix
     bypass: str = ""  # why the step may not read the staged audio
 

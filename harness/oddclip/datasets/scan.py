@@ -115,7 +115,7 @@ class Spool:
         weakref.finalize(self, self.file.close)
         self.chunk_size = chunk_size
         self._ends = [0]
-        self._loaded: tuple[int, list[Entry]] = (-1, [])
+        self._loaded: tuple[int, list[tuple[Any, ...]]] = (-1, [])
 
     def add(self, entries: list[Entry]) -> Span:
         try:
@@ -129,8 +129,9 @@ class Spool:
     def __getitem__(self, index: int) -> Entry:
         chunk, place = divmod(index, self.chunk_size)
         if self._loaded[0] != chunk:
-            self._loaded = chunk, _load(self.file.fileno(), *self._ends[chunk : chunk + 2])
-        return self._loaded[1][place]
+            start, end = self._ends[chunk : chunk + 2]
+            self._loaded = chunk, pickle.loads(os.pread(self.file.fileno(), end - start, start))
+        return tuple.__new__(Entry, self._loaded[1][place])
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Writes a batch as the dataset that a command's placeholder stands for. Each format has its own writer."""
 
 import gzip
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from oddclip.clips.clip import Slot, WrittenRow
 from oddclip.datasets.formats import fairseq, folders, json_rows, kaldi, lhotse, ljspeech, table
 from oddclip.datasets.formats.rows import check_row, write_rows
 from oddclip.datasets.lines import without_strays
-from oddclip.datasets.utterances import Utterance, csv_cell, one_line, to_json
+from oddclip.datasets.utterances import Utterance, csv_cell, file_stems, one_line, to_json
 from oddclip.errors import HarnessError, UsageError, suggest
 from oddclip.toolkits.commands import FORMS
 
@@ -49,6 +50,10 @@ def write_dataset(
     train, valid = ([_as_stated(_encodable(each)) for each in utterances] for utterances in (train, valid))
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if form == "audiofolder" and (
+            row_of := next(filter(None, (e.clip.row for e in (*train, *valid))), None)
+        ):
+            return _write_with_columns(folder, train, valid, dict(row_of.columns))
         if form in _BOTH_SETS:
             return _BOTH_SETS[form](folder, train, valid)
         write = _EACH_SET.get(form) or partial(write_rows, row or "")
@@ -83,6 +88,24 @@ def _as_stated(utterance: Utterance) -> Utterance:
     return replace(utterance, clip=clip)
 
 
+def _write_with_columns(
+    folder: Path, train: Sequence[Utterance], valid: Sequence[Utterance], columns: Mapping[str, str]
+) -> tuple[Path, Path]:
+    """An audio folder with the dataset's own columns, in both splits, as `datasets` demands."""
+    paths = folders.write_audiofolder(folder, train, valid)
+    for split, utterances in (("train", train), ("validation", valid)):
+        if utterances:
+            file = folder / split / "metadata.jsonl"
+            rows = list(map(json.loads, file.read_bytes().splitlines()))
+            for row, each in zip(rows, utterances, strict=True):
+                values = {role: row.pop(role) for role in ("text", "id", "speaker")} | {
+                    "duration": each.duration
+                }
+                row |= {name: values[role] for role, name in columns.items() if role in values}
+            json_rows.write_json_lines(file, rows)
+    return paths
+
+
 def _has_lines(utterances: Sequence[Utterance]) -> bool:
     return bool(utterances) and all(each.clip.row and each.clip.row.line for each in utterances)
 
@@ -90,6 +113,11 @@ def _has_lines(utterances: Sequence[Utterance]) -> bool:
 def _write_verbatim(target: Path, utterances: Sequence[Utterance]) -> Path:
     rows = [(each, each.clip.row) for each in utterances if each.clip.row]
     saving = rows[0][1].saving
+    path = target.with_name(target.name + saving.suffix)
+    if is_folder := rows[0][1].form == "ljspeech":  # whose rows name their files by a stem
+        path = ljspeech.write_corpus(target, utterances) / "metadata.csv"
+        stems = file_stems(each.clip.id for each in utterances)
+        rows = [(replace(each, path=Path(stem)), row) for (each, row), stem in zip(rows, stems, strict=True)]
     pieces = [(saving.head, saving.codec)]
     for place, (utterance, row) in enumerate(rows):
         # A code page cannot hold every transcript that a search makes up.
@@ -100,9 +128,8 @@ def _write_verbatim(target: Path, utterances: Sequence[Utterance]) -> Path:
         text.encode(codec, "surrogatepass" if codec.startswith(("utf-16", "utf-32")) else "surrogateescape")
         for text, codec in pieces
     )
-    path = target.with_name(target.name + saving.suffix)
     path.write_bytes(gzip.compress(content, mtime=0) if saving.is_gzipped else content)
-    return path
+    return target if is_folder else path
 
 
 def _line(utterance: Utterance, row: WrittenRow) -> str:
@@ -115,8 +142,8 @@ def _line(utterance: Utterance, row: WrittenRow) -> str:
         if slot.role in ("audio", "other", "source"):
             paths = {"audio": utterance.path, "source": "file"}
             value = str(paths[slot.role] if slot.role in paths else next(others))
-        elif slot.role == "text" and clip.text != row.text:
-            value = next(texts)
+        elif slot.role in ("text", "alias") and clip.text != row.text:
+            value = next(texts) if slot.role == "text" else clip.text
         elif slot.role == "id" and row.id and clip.id != row.id and not is_number:
             value = slot.value + clip.id.removeprefix(row.id)
         elif slot.role == "speaker" and row.speaker and clip.speaker != row.speaker:

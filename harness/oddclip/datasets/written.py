@@ -7,13 +7,16 @@ that each is run. What belongs to the whole file, such as a byte order mark, is 
 import json
 import os
 import re
+import sys
 import tempfile
 import weakref
 from array import array
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,19 +26,24 @@ import numpy as np
 from oddclip.clips.alteration import END_SECONDS
 from oddclip.clips.clip import Recording, Saving, Slot, WrittenRow
 from oddclip.datasets.audio import TOLERANCE_SECONDS
-from oddclip.datasets.columns import find_columns, plain
+from oddclip.datasets.columns import USUAL_NAMES, find_columns, plain
+from oddclip.datasets.corpus import Parts
 from oddclip.datasets.dataset import Dataset, Entry
 from oddclip.datasets.formats import lhotse
 from oddclip.datasets.formats.json_rows import JsonRows
+from oddclip.datasets.formats.ljspeech import LJSpeech
+from oddclip.datasets.formats.nemo_tarred import Tarred
 from oddclip.datasets.formats.table import Table
-from oddclip.datasets.lines import BOM, Manifest, encoding_of, open_verbatim, without_strays
+from oddclip.datasets.lines import BOM, encoding_of, open_verbatim, without_strays
 from oddclip.datasets.members import read_members
 from oddclip.datasets.scan import Array, Scan
 from oddclip.datasets.utterances import to_json
 
 _AUDIO_KEYS = {"nemo": ("audiofilepath", "audiofilename"), "funasr": ("source",), "wenet": ("wav",)}
-# Formats that keep a row in several files, or apart from its audio. The step gets the values that it states.
-_SPREAD = ("kaldi", "fairseq", "nemo")
+# Formats that keep a row in several files, or with its audio. The step gets the values that it states.
+_SPREAD = {"kaldi": "Kaldi", "fairseq": "fairseq TSV", "nemo": "NeMo", "audiofolder": "Hugging Face"}
+_CELLS = {"{path}": "audio", "{text}": "text", "{id}": "id", "{speaker}": "speaker", "{duration}": "duration"}
+_REPLACED = ("audio", "text", "alias", "id", "speaker")
 _MOST_SHAPES = 64
 _UNLIKE = "is unlike most others"
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[{}\[\],:]|[^\s{}\[\],:"]+', re.DOTALL)
@@ -49,6 +57,7 @@ Oddity = tuple[str, bool]  # what follows "the row ...", and whether it comes in
 class Quirk(NamedTuple):
     """Something in how a file is saved that oddclip reads past, and a step may not."""
 
+    path: Path
     line: int
     words: str  # follow "the file ..."
     remedy: str
@@ -90,9 +99,9 @@ class JsonLayout:
         slots = [
             slot._replace(role=role)
             for path, slot in scalars
-            if (role := roles.get(path[0], "")) in ("audio", "text", "id", "speaker")
+            if (role := roles.get(path[0]) or _alias(path[0])) in _REPLACED
             and (len(path) == 1 or (role == "audio" and path[1] in (0, "file", "path")))
-            and (role != "text" or line[slot.start] == '"')
+            and (role not in ("text", "alias") or line[slot.start] == '"')
         ]
         if row.form == "nemo" and (
             label := next((slot for path, slot in scalars if path == ("label",)), None)
@@ -156,8 +165,8 @@ class CutLayout(JsonLayout):
 class CellLayout:
     """Where the values stand in a row of a table."""
 
-    def __init__(self, names: Sequence[str], columns: Mapping[str, str], delimiter: str) -> None:
-        self._names, self._roles = names, {names.index(name): role for role, name in columns.items()}
+    def __init__(self, names: Sequence[str], roles: Sequence[str], delimiter: str) -> None:
+        self._names, self._roles = names, dict(enumerate(roles))
         mark = re.escape(delimiter)
         self._cell = re.compile(rf'(?:^|{mark}) *("(?:[^"]|"")*"(?= *(?:{mark}|\r?$))|[^{mark}\r\n]*)')
 
@@ -177,7 +186,7 @@ class CellLayout:
     def locate(self, line: str, entry: Entry, row: WrittenRow) -> WrittenRow:
         slots = []
         for place, found in enumerate(self._cell.finditer(line)):
-            if (role := self._roles.get(place, "")) in ("audio", "text", "id", "speaker"):
+            if (role := self._roles.get(place, "")) in _REPLACED:
                 is_quoted = len(found[1]) > 1 and found[1][0] == found[1][-1] == '"'
                 slots.append(Slot(role, *found.span(1), found[1][1:-1] if is_quoted else found[1]))
         return _with_slots(row, slots, entry)
@@ -189,7 +198,9 @@ _RESPELT = "spells its path otherwise than the disk does", False
 
 def _is_respelt(written: str, entry: Entry) -> bool:
     """Whether the file was found only by mending its name, as for backslashes. A loader mends nothing."""
-    return not entry.path.endswith(written) and not entry.packed and written[:1] not in "{$~"
+    return (
+        not entry.path.endswith((written, f"{written}.wav")) and not entry.packed and written[:1] not in "{$~"
+    )
 
 
 def _with_slots(row: WrittenRow, slots: list[Slot], entry: Entry) -> WrittenRow:
@@ -237,59 +248,150 @@ def _scalars(line: str) -> Iterator[tuple[tuple[Any, ...], Slot]]:
 
 
 @dataclass(frozen=True)
+class RowFile:
+    """A manifest whose rows the step can be given byte for byte."""
+
+    dataset: Dataset
+    layout: Layout
+    saving: Saving
+
+    def lines(self, entries: Iterator[Entry], places: slice) -> Iterator[tuple[Entry, str]]:
+        """Each entry with its row, which has a line end. `places` are theirs among the file's entries."""
+        dataset = self.dataset
+        path = dataset.recordings if isinstance(dataset, lhotse.Lhotse) else None
+        if isinstance(dataset, JsonRows) and (dataset.document or path):
+            recordings = lhotse.read_recordings(path) if path else {}
+            members = islice(read_members(dataset.path, dataset.document), places.start, None, places.step)
+            for entry, member in zip(entries, members, strict=False):
+                row = re.sub(r"\s*[\r\n]\s*", " ", member.text)
+                if path and not entry.broken:
+                    row = to_json(lhotse.cut_of(member.value, recordings[member.value["recording_id"]]))
+                yield entry, row + "\n"
+            return
+        lines, done = _verbatim_lines(dataset.path), 0
+        for entry in entries:
+            row = "".join(islice(lines, entry.line - done - 1, entry.line - done + entry.more_lines)).lstrip(
+                BOM
+            )
+            done = entry.line + entry.more_lines
+            yield entry, row if row.endswith(("\n", "\r")) else row + "\n"
+
+    def quirks(self, form: str) -> Iterator[Quirk]:
+        """The first of each sort."""
+        dataset, saving, path = self.dataset, self.saving, self.dataset.path
+        if isinstance(dataset, lhotse.Lhotse) and dataset.recordings:
+            return
+        with path.open("rb") as stream:
+            is_gzipped = stream.read(2) == b"\x1f\x8b"
+        is_document = isinstance(dataset, JsonRows) and dataset.document
+        suffix = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
+        words = [*(["is one JSON array"] if is_document else []), *(["is gzipped"] if is_gzipped else [])]
+        if words or (form == "lhotse" and suffix != saving.suffix):  # lhotse goes by the name
+            whole = replace(saving, suffix=suffix, is_gzipped=is_gzipped)
+            whole = replace(whole, head="[\n", between=",", tail="]\n") if is_document else whole
+            remedy = f"save it as plain text with a row on each line, named *{saving.suffix}"
+            yield Quirk(path, 1, " and ".join(words) or f"is named *{suffix}", remedy, whole)
+        if is_wide := (codec := encoding_of(path)).startswith(("utf-16", "utf-32")):
+            wide = replace(saving, codec=codec, head=BOM + saving.head)
+            yield Quirk(path, 1, f"is {codec[:6].upper()}", "save it as UTF-8", wide)
+        found: dict[str, Quirk] = {}
+        for number, text, said, remedy, is_above in () if is_document else self._odd_lines():
+            if said not in found and not (is_wide and text == BOM):
+                placed = (
+                    replace(saving, head=text + saving.head) if is_above else replace(saving, between=text)
+                )
+                found[said] = Quirk(path, number, said, remedy, placed)
+        yield from found.values()
+
+    def _odd_lines(self) -> Iterator[tuple[int, str, str, str, bool]]:
+        """What stands between rows: its line, its text, what it is, the remedy, and if it is above them."""
+        header, filler = self.saving.head, f" \t\r\n{self.saving.delimiter}"
+        first, row_ends = next(entry.line for entry in self.dataset.entries()), True
+        for number, line in enumerate(_verbatim_lines(self.dataset.path), 1):
+            if line[0] == BOM:
+                line = line.lstrip(BOM)
+                yield number, BOM, "has a byte order mark", "save it as UTF-8 without one", number == 1
+            if not line.strip(filler) and row_ends:
+                yield number, line, "has an empty line", "delete such lines", number < first
+            elif line == header and number > first:
+                yield number, line, "has its header again", "delete that line", False
+            elif number < first and line != header:
+                yield number, line, "has a line that is no row", "delete it", True
+            if header and line.count('"') % 2:  # a cell with line breaks
+                row_ends = not row_ends
+
+
+@dataclass(frozen=True)
 class OwnFormat:
-    """A dataset in the step's own format. Without a layout, the step gets a row's values, not its bytes."""
+    """A dataset in the step's own format. Without `files`, the step gets a row's values, not its bytes."""
 
     dataset: Dataset
     form: str
-    layout: Layout | None = None
-    saving: Saving = field(default_factory=Saving)
+    files: tuple[RowFile, ...] = ()
 
 
 def own_format(dataset: Dataset, form: str | None, template: str | None = None) -> OwnFormat | None:
     """None unless the dataset is in `form`. `template` is that of the form `rows`."""
     if not form:
         return None
+    parts = list(_manifests_of(dataset))
+    files = tuple(takewhile(bool, (_row_file(part, form, template or "") for part in parts)))
+    if parts and len(files) == len(parts):
+        return OwnFormat(dataset, form, tuple(filter(None, files)))
+    return OwnFormat(dataset, form) if dataset.format.startswith(_SPREAD.get(form, ())) else None
+
+
+def _manifests_of(dataset: Dataset) -> Iterator[Dataset]:
+    """Their entries, one after another, are the dataset's."""
+    if isinstance(dataset, Parts):
+        for part in dataset.parts:
+            yield from _manifests_of(part)
+    elif isinstance(dataset, Tarred):
+        yield from (JsonRows(dataset.format, file, dataset.hints, False) for file in dataset.manifests)
+    else:
+        yield dataset
+
+
+def _row_file(dataset: Dataset, form: str, template: str) -> RowFile | None:
     layout: Layout | None = None
     saving = Saving(".json" if form == "nemo" else ".jsonl")
+    header, _, template = template.replace("\\t", "\t").replace("\\n", "\n").rpartition("\n")
     if isinstance(dataset, lhotse.Lhotse):
         layout = CutLayout(dataset) if form == "lhotse" and "recordings" not in dataset.format else None
     elif isinstance(dataset, JsonRows) and dataset.format != "SpeechBrain JSON":
-        named = re.search(r'"([^"]+)"\s*:\s*"\{path\}"', template or "") if form == "rows" else None
+        named = re.search(r'"([^"]+)"\s*:\s*"\{path\}"', header + template) if form == "rows" else None
         keys = (plain(named[1]),) if named else _AUDIO_KEYS.get(form, ())
         layout = JsonLayout(dataset) if plain(dataset.columns().get("audio", "")) in keys else None
-    elif isinstance(dataset, Table) and form == "speechbrain" and dataset.format == "SpeechBrain CSV":
-        layout = CellLayout(dataset.names, dataset.columns(), dataset.delimiter)
-        header = next(islice(_verbatim_lines(dataset.path), dataset.header_line - 1, None))
-        saving = Saving(".csv", dataset.delimiter, header.lstrip(BOM))
-    elif isinstance(dataset, Manifest) and form == "rows" and template:
-        layout, saving = _like_the_template(dataset, template.replace("\\t", "\t"))
-    if layout:
-        codec = encoding_of(dataset.path)
-        return OwnFormat(dataset, form, layout, replace(saving, codec="utf-8" if "utf" in codec else codec))
-    return OwnFormat(dataset, form) if form in _SPREAD and form in dataset.format.lower() else None
+    elif isinstance(dataset, Table):
+        is_asked = form == "rows" and set(header.split(dataset.delimiter)) <= set(dataset.names)
+        if is_asked or (form, dataset.format) == ("speechbrain", "SpeechBrain CSV"):
+            columns = {name: role for role, name in dataset.columns().items()}
+            roles = [columns.get(name) or _alias(name) for name in dataset.names]
+            layout = CellLayout(dataset.names, roles, dataset.delimiter)
+            saving = Saving(dataset.path.suffix, dataset.delimiter, _line_of(dataset, dataset.header_line))
+    elif isinstance(dataset, LJSpeech) and (first := next(dataset.entries(), None)):
+        delimiter = next((mark for mark in "\t|,;" if mark in template), "|")
+        cells = _line_of(dataset, first.line).split(delimiter)
+        roles = [_CELLS.get(cell.strip('" '), "") for cell in template.split(delimiter)]
+        if form == "ljspeech" and first.id:
+            roles = ["audio", "text", "alias"]
+        elif form != "rows" or header or len(roles) != len(cells) or roles[0] != "audio":
+            return None
+        layout = CellLayout([f"cell {place}" for place in range(1, len(roles) + 1)], roles, delimiter)
+        saving = Saving({"\t": ".tsv", "|": ".txt"}.get(delimiter, ".csv"), delimiter)
+    if not layout:
+        return None
+    codec = encoding_of(dataset.path)
+    return RowFile(dataset, layout, replace(saving, codec="utf-8" if "utf" in codec else codec))
 
 
-def _like_the_template(dataset: Manifest, template: str) -> tuple[Layout | None, Saving]:
-    """A list is in the template's format if its first row has as many cells, and its file in the same one."""
-    delimiter = next((mark for mark in "\t|,;" if mark in template), "")
-    names = [cell.strip('" ') for cell in template.split(delimiter)] if delimiter else []
-    first = next((entry for entry in dataset.entries() if not entry.broken), None)
-    if "{path}" not in names or not first or not first.line or dataset.path.suffix == ".parquet":
-        return None, Saving()
-    roles = {
-        "{path}": "audio",
-        "{text}": "text",
-        "{id}": "id",
-        "{speaker}": "speaker",
-        "{duration}": "duration",
-    }
-    cells = next(islice(_verbatim_lines(dataset.path), first.line - 1, None)).split(delimiter)
-    file = os.path.basename(first.path)
-    if len(cells) != len(names) or not cells[names.index("{path}")].strip('" \r\n').endswith(file):
-        return None, Saving()
-    layout = CellLayout(names, {roles[name]: name for name in names if name in roles}, delimiter)
-    return layout, Saving({"\t": ".tsv", "|": ".txt"}.get(delimiter, ".csv"), delimiter)
+def _alias(name: str) -> str:
+    """A step may learn from any column that is named like a transcript, so a run changes them all."""
+    return "alias" if plain(name) in USUAL_NAMES["text"] else ""
+
+
+def _line_of(dataset: Dataset, number: int) -> str:
+    return next(islice(_verbatim_lines(dataset.path), number - 1, None)).lstrip(BOM)
 
 
 def _verbatim_lines(path: Path) -> Iterator[str]:
@@ -302,124 +404,88 @@ class WrittenRows:
 
     def __init__(self, own: OwnFormat, scan: Scan, shard: tuple[int, int] | None = None) -> None:
         self.own = own
-        self.quirks: dict[str, Quirk] = {}
         self.graded = {_UNLIKE}  # values of `Kind.row` within which rows still differ
         self.usual = "as it is written"  # what the commonest row is like
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._ends = array("q", [0])
-        shapes: dict[tuple[Hashable, tuple[Oddity, ...]], int] = {}
-        numbers = self._read(scan, shard or (1, 1), shapes) if own.layout else np.zeros(len(scan), np.int64)
-        if shard and shard[0] > 1:
-            self.quirks.clear()  # the first shard answers for the whole file
-        self.scan = self._sorted(scan, numbers, list(shapes) or [((), ())])
+        self._firsts: list[int] = []  # each file's first clip
+        self._keys: list[Mapping[str, str]] = []  # of each shape
+        self._oddities: list[Sequence[Oddity]] = []
+        self._is_first_shard = not shard or shard[0] == 1
+        self.scan = self._sorted(scan, self._read(scan, shard or (1, 1)))
+
+    def quirks(self) -> list[Quirk]:
+        """One of each sort, however many files have it. The first shard answers for them."""
+        found = [
+            each for file in self.own.files if self._is_first_shard for each in file.quirks(self.own.form)
+        ]
+        return list({quirk.words: quirk for quirk in reversed(found)}.values())[::-1]
 
     def row(self, index: int, recording: Recording) -> Recording:
         """The recording with its row. It must name the whole file that the row does."""
         entry, kind, own = self.scan.entries[index], self.scan.kind(index), self.own
         scale = (kind.rate or 16000) if entry.in_samples else 1
         offset, duration = (None if each is None else each / scale for each in (entry.offset, entry.duration))
-        omit = "text" if entry.text is None and own.form == "kaldi" else None
-        row = WrittenRow(own.form, recording.id, recording.text, recording.speaker, saving=own.saving)
-        row = replace(row, offset=offset, duration=duration, omit=omit)
-        if own.layout:
+        row = WrittenRow(
+            own.form, recording.id, recording.text, recording.speaker, offset=offset, duration=duration
+        )
+        if own.files:
+            file = own.files[bisect_right(self._firsts, index) - 1]
             start, end = self._ends[index : index + 2]
             line = os.pread(self._file.fileno(), end - start, start).decode(errors="surrogatepass")
-            row = own.layout.locate(line, entry, replace(row, line=line))
+            row = file.layout.locate(line, entry, replace(row, line=line, saving=file.saving))
+        elif own.form in ("kaldi", "audiofolder"):
+            row = replace(row, columns=self._columns, omit="text" if entry.text is None else None)
         return replace(recording, row=row, speaker=row.speaker)
 
-    def _read(self, scan: Scan, shard: tuple[int, int], shapes: dict[Any, int]) -> Array:
+    @cached_property
+    def _columns(self) -> tuple[tuple[str, str], ...]:
+        return tuple((role, name.split(", ")[0]) for role, name in self.own.dataset.reading().columns.items())
+
+    def _read(self, scan: Scan, shard: tuple[int, int]) -> Array:
         """Keeps each row, and gives the number of its shape."""
-        layout, numbers, size = self.own.layout, array("q"), 0
-        assert layout
-        is_utf8 = self.own.saving.codec == "utf-8"
-        rates = [kind.rate for kind in scan.kinds]
-        lines = zip(self._lines(scan, shard), scan.columns["kind"].data, strict=False)
-        for (entry, line), kind in lines:
+        shapes: dict[Hashable, int] = {}
+        numbers, rates = np.zeros(len(scan), np.int64), [kind.rate for kind in scan.kinds]
+        kinds, size = scan.columns["kind"].data, 0
+        for index, (file, entry, line) in enumerate(self._lines(scan, shard)):
             size += self._file.write(line.encode(errors="surrogatepass"))
             self._ends.append(size)
-            if not rates[kind]:
-                numbers.append(0)
+            if not (rate := rates[kinds[index]]):
                 continue
-            structure, oddities = layout.shape(line, entry, rates[kind])
-            if not line.isascii() and not (is_utf8 and _is_clean(line)):
+            structure, oddities = file.layout.shape(line, entry, rate)
+            if not line.isascii() and not (file.saving.codec == "utf-8" and _is_clean(line)):
                 oddities.append(("is not UTF-8", False))
-            if (shape := (structure, tuple(oddities))) not in shapes and len(shapes) > 100 * _MOST_SHAPES:
-                shape = (), ((_UNLIKE, True),)
-            numbers.append(shapes.setdefault(shape, len(shapes)))
+            if (shape := (structure, *oddities)) not in shapes and len(shapes) > 100 * _MOST_SHAPES:
+                shape = structure, oddity = (), (_UNLIKE, True)
+                oddities = [oddity]
+            if shape not in shapes:
+                shapes[shape] = len(shapes)
+                self._keys.append(file.layout.describe(structure))
+                self._oddities.append(oddities)
+            numbers[index] = shapes[shape]
         self._file.flush()
-        return np.array(numbers)
+        return numbers
 
-    def _lines(self, scan: Scan, shard: tuple[int, int]) -> Iterator[tuple[Entry, str]]:
-        """Each entry with its row, which has a line end."""
-        dataset, entries = self.own.dataset, map(scan.entries.__getitem__, range(len(scan)))
-        is_composed = isinstance(dataset, lhotse.Lhotse) and dataset.recordings
-        if not isinstance(dataset, JsonRows) or not (dataset.document or is_composed):
-            yield from self._plain_lines(entries)
-            return
-        path = dataset.recordings if isinstance(dataset, lhotse.Lhotse) else None
-        recordings = lhotse.read_recordings(path) if path else {}
-        members = islice(read_members(dataset.path, dataset.document), shard[0] - 1, None, shard[1])
-        for entry, member in zip(entries, members, strict=False):
-            if path and not entry.broken:
-                yield (
-                    entry,
-                    to_json(lhotse.cut_of(member.value, recordings[member.value["recording_id"]])) + "\n",
-                )
-            else:
-                yield entry, re.sub(r"\s*[\r\n]\s*", " ", member.text) + "\n"
-        if not path:
-            self._note_container(is_document=True)
+    def _lines(self, scan: Scan, shard: tuple[int, int]) -> Iterator[tuple[RowFile, Entry, str]]:
+        entries = map(scan.entries.__getitem__, range(len(scan)))
+        (number, count), before, first = shard, 0, 0
+        for file in self.own.files:
+            self._firsts.append(first)
+            size = sum(1 for _ in file.dataset.entries()) if file is not self.own.files[-1] else sys.maxsize
+            places = slice((number - 1 - before) % count, size, count)
+            taken = len(range(size)[places])
+            yield from ((file, *each) for each in file.lines(islice(entries, taken), places))
+            before, first = before + size, first + taken
 
-    def _plain_lines(self, entries: Iterator[Entry]) -> Iterator[tuple[Entry, str]]:
-        saving, wanted, taken = self.own.saving, next(entries, None), ""
-        first, above = wanted.line if wanted else 0, ""
-        self._note_container(is_document=False)
-        for number, line in enumerate(_verbatim_lines(self.own.dataset.path), 1):
-            if line[0] == BOM:
-                line = line.lstrip(BOM)
-                marked = {"head": BOM + saving.head} if number == 1 else {"between": BOM}
-                if encoding_of(self.own.dataset.path) == "utf-8":
-                    self._note(number, "has a byte order mark", "save it as UTF-8 without one", **marked)
-            if wanted and wanted.line <= number:
-                taken += line
-                if number == wanted.line + wanted.more_lines:
-                    yield wanted, taken if taken.endswith(("\n", "\r")) else taken + "\n"
-                    wanted, taken = next(entries, None), ""
-            elif not line.strip(f" \t\r\n{saving.delimiter}"):
-                empty = {"head": line + saving.head} if number < first else {"between": line}
-                self._note(number, "has an empty line", "delete such lines", **empty)
-            elif line == saving.head and number > first:
-                self._note(number, "has its header again", "delete that line", between=line)
-            elif number < first and line != saving.head and not above:
-                above = line
-                self._note(number, "has a line that is no row", "delete it", head=line + saving.head)
-
-    def _note_container(self, *, is_document: bool) -> None:
-        path, saving = self.own.dataset.path, self.own.saving
-        with path.open("rb") as stream:
-            is_gzipped = stream.read(2) == b"\x1f\x8b"
-        suffix = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
-        words = ["is one JSON array"] if is_document else []
-        words += ["is gzipped"] if is_gzipped else []
-        if words or (self.own.form == "lhotse" and suffix != saving.suffix):  # lhotse goes by the name
-            brackets = {"head": "[\n", "between": ",", "tail": "]\n"} if is_document else {}
-            remedy = f"save it as plain text with a row on each line, named *{saving.suffix}"
-            said = " and ".join(words) or f"is named *{suffix}"
-            self._note(1, said, remedy, suffix=suffix, is_gzipped=is_gzipped, **brackets)
-        if (codec := encoding_of(path)).startswith(("utf-16", "utf-32")):
-            self._note(1, f"is {codec[:6].upper()}", "save it as UTF-8", codec=codec, head=BOM + saving.head)
-
-    def _note(self, line: int, words: str, remedy: str, **changes: Any) -> None:
-        self.quirks.setdefault(words, Quirk(line, words, remedy, replace(self.own.saving, **changes)))
-
-    def _sorted(self, scan: Scan, numbers: Array, shapes: list[tuple[Hashable, tuple[Oddity, ...]]]) -> Scan:
+    def _sorted(self, scan: Scan, numbers: Array) -> Scan:
+        keys, shapes = self._keys or [{}], self._oddities or [()]
         readable = scan.where(lambda kind: kind.rate > 0)
         sizes = np.bincount(numbers[readable], minlength=len(shapes))
-        layout = self.own.layout
-        keys = [layout.describe(structure) if layout else {} for structure, _ in shapes]
         usual = keys[int(sizes.argmax())]
-        if usual:
+        if self.own.form == "audiofolder":
+            self.usual = f"has the columns {', '.join(name for _, name in self._columns)}"
+        elif usual:
             self.usual = "has " + ", ".join(f"{key} as {usual[key]}" for key in usual if "." not in key)
         misfits, degrees = _misfits(scan, 0.02 if self.own.form == "lhotse" else TOLERANCE_SECONDS)
         code = (scan.columns["kind"] * np.int64(len(shapes)) + numbers) * len(misfits) + degrees
@@ -429,7 +495,7 @@ class WrittenRows:
         for each, count in zip(codes.tolist(), counts.tolist(), strict=True):
             rest, degree = divmod(each, len(misfits))
             kind, shape = scan.kinds[rest // len(shapes)], rest % len(shapes)
-            oddities = [*shapes[shape][1], *([(misfits[degree], True)] if degree else [])]
+            oddities = [*shapes[shape], *([(misfits[degree], True)] if degree else [])]
             row = ", and ".join([*_differences(keys[shape], usual), *(said for said, _ in oddities)])
             self.graded |= {row} if any(is_graded for _, is_graded in oddities) else set()
             kinds.append(kind._replace(row=row if kind.rate else ""))

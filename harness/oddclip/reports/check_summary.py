@@ -97,7 +97,7 @@ def summarise(prober: Prober, findings: Findings, **about: Any) -> tuple[CheckRe
     if findings.needs_deep:
         notes.append("A clip failed for what its samples hold, and only --deep finds the others like it.")
     if reads_text and not scan.has_text:
-        made_up = "" if prober.written and prober.written.own.layout else ", so short ones were made up"
+        made_up = "" if prober.written and prober.written.own.files else ", so short ones were made up"
         notes.append(f"No transcripts were found{made_up}; see --text-column.")
     if not prober.takes_synthetic:
         notes.append("The step does not train on synthetic clips, so its control is made of the first rows.")
@@ -143,7 +143,7 @@ def summarise(prober: Prober, findings: Findings, **about: Any) -> tuple[CheckRe
 def reading_of(dataset: Dataset, prober: Prober) -> Reading:
     read, written = dataset.reading(), prober.written
     skipped = [f"{what} {why}" for what, why in read.skipped]
-    rows: Any = "converted" if not written else "written" if written.own.layout else "stated"
+    rows: Any = "converted" if not written else "written" if written.own.files else "stated"
     return Reading(list(map(str, read.files)), dict(read.columns), skipped, rows)
 
 

@@ -13,7 +13,7 @@ _MOST_CLIPS_ON_A_PAGE = 10_000
 _BAR = 40
 _ROWS = {
     "written": "go to the step as they were written",
-    "stated": "go to the step with the times that they state",
+    "stated": "go to the step with the values that they state",
     "converted": "are not in a format that the step takes as written, so it gets each clip as measured",
 }
 

@@ -82,7 +82,7 @@ def calibrate_for(own: OwnFormat | None, step: Step, pool: Pool, ranks: int, scr
     try:
         return calibrate(step, pool, ranks)
     except HarnessError as error:
-        if not own or not own.layout:
+        if not own or not (own.files or own.form == "audiofolder"):
             raise
         written = WrittenRows(
             own, scan_entries(islice(own.dataset.entries(), _FIRST_ROWS), deep=False, jobs=1)

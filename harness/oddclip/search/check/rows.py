@@ -50,8 +50,7 @@ def _repeated_keys(file: Path) -> list[tuple[int, str]]:
 def try_quirks(prober: Prober, findings: Findings) -> None:
     """Gives the step rows that train, in a file that is saved as the dataset's is."""
     if prober.written and prober.healthy:
-        for quirk in prober.written.quirks.values():
+        for quirk in prober.written.quirks():
             failure = prober.trial_of_saving(quirk.saving)
             if failure and failure.verdict not in (Verdict.FILTERED, Verdict.ERROR):
-                path = prober.written.own.dataset.path
-                findings.file_faults.append(FileFault(path, quirk.line, quirk.words, quirk.remedy, failure))
+                findings.file_faults.append(FileFault(*quirk[:4], failure))
