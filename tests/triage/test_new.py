@@ -154,6 +154,12 @@ def test_fuzz_finds_a_trigger_that_no_guess_has(kit):
     assert "batches from fuzz" in draft.tried[0]
 
 
+def test_a_search_that_ran_out_of_time_is_offered_more(kit):
+    flags = ("--step", "kit/slow", "--budget", "0.01", "--seed", "3", "--json")
+    draft = json.loads(kit.call("new", kit.write("crash.log", SHORT).name, *flags).stdout)
+    assert draft["next"] == "oddclip new crash.log --step kit/slow --seed 3 --budget 10m"
+
+
 def test_a_step_for_reports_only_faces_the_edge_cases_too(kit):
     with Session(folder=kit.folder) as session:
         step = session.step("kit/reported")

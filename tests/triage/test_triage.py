@@ -260,6 +260,13 @@ def test_a_fault_that_is_not_about_the_data_says_so(session, error, command):
     assert triage_text(found).startswith("crashed, not about the data")
 
 
+def test_a_kill_takes_its_step_from_the_other_ranks_frames_and_not_from_an_environments_name(session):
+    killed = "failed (exitcode: -9) local_rank: 1 of binary: /envs/transformers/bin/python\n"
+    peer = traceback("RuntimeError: Connection closed by peer", "/env/site-packages/speechbrain/core.py")
+    assert session.triage(text=killed).next.startswith("oddclip sweep 'python train.py")
+    assert session.triage(text=peer + killed).next.startswith("oddclip sweep speechbrain/")
+
+
 def test_a_handler_that_fails_does_not_hide_the_first_cause(kit):
     found = oddclip.triage(LOG + HANDLING + traceback("PermissionError: train.log"), folder=kit.folder)
     assert (found.signature, found.known) == (SIGNATURE, ["kit-7", "tiny"])

@@ -229,13 +229,18 @@ class Crashes(BaseSession):
         return [step for step in chosen if all(takes(step, name) for name in self.settings.options)]
 
     def _after_a_draft(self, found: Diagnosis, text: str, log: str, case: Case, hunts: Sequence[Hunt]) -> str:
-        """Runs the draft where its batch comes near; else what `triage` advises if no step fits."""
+        """Runs a draft that comes near, or goes on where time ran out, or else tries the user's command."""
+        from oddclip.search.core import Stop
         from oddclip.triaging.advice import advise
         from oddclip.triaging.source import public_url
 
         if near := next((hunt for hunt in hunts if hunt.near), None):
             return self._command_for(near.step, case)
         log = public_url(log) if "://" in log else log
+        if cut := next((hunt for hunt in hunts if hunt.can_match and hunt.stopped == Stop.OUT_OF_TIME), None):
+            settings = replace(self.settings, toolkit_folders=())
+            flags = [*flags_to_repeat(settings, settings.options, None), "--budget", "10m"]
+            return shlex.join(["oddclip", "new", log, "--step", cut.step.id, *flags, *self._record_flags()])
         return advise(replace(found, matches=()), text, log, [], [], self._record_flags()).command
 
     def _destination(self, out: FileName | None, name: str, step: Step | None) -> tuple[Path, str]:

@@ -233,7 +233,7 @@ def _rows(found: Triage) -> Iterator[tuple[str, str | None]]:
         return
     yield "usually", found.explanation
     if not found.matches:
-        yield "known", "no case fails in this way" if found.raised else "the text has no frames to tell by"
+        yield "known", "no case fails in this way" if found.raised else "the failure has no place to tell by"
     groups: dict[tuple[str | None, str | None], list[Match]] = {}
     for match in found.matches:
         groups.setdefault((match.step, match.report), []).append(match)

@@ -11,6 +11,7 @@ from oddclip.logs.chain import Chain, Frame
 from oddclip.toolkits.toolkit import Command, Step, Toolkit
 
 _INSTALLED = re.compile(r"(?:site|dist)-?packages/")
+_ENVIRONMENT = re.compile(r"(?<=/)[^/\s]{1,100}/(?:bin|lib)/(?:python|torchrun)")
 _PYTHON = (".py", ".pyx", ">")
 
 
@@ -42,7 +43,8 @@ def _names(toolkit: Toolkit) -> set[str]:
 
 
 def is_named(toolkit: Toolkit, text: str) -> bool:
-    """Whether the text has the toolkit's name as a word."""
+    """Whether the text has the toolkit's name as a word, and not only in the path of an environment."""
+    text = _ENVIRONMENT.sub(" ", text)
     names = ("[-_.]?".join(map(re.escape, name)) for name in _names(toolkit))
     return bool(re.search(rf"(?i)(?<![a-z])(?:{'|'.join(names)})(?![a-z])", text))
 
@@ -73,7 +75,7 @@ def rank_steps(
     toolkits = {step.toolkit.name: step.toolkit for step in steps}
     depth = {name: _depth(toolkit, chain) for name, toolkit in toolkits.items()}
     # Where there are frames of Python, a toolkit that the text only mentions was not running.
-    has_frames = any(frame.file.endswith(_PYTHON) for frame in frames)
+    has_frames = any(frame.file.endswith(".py") and is_toolkit_code(frame) for frame in frames)
     named = {name for name, toolkit in toolkits.items() if not has_frames and is_named(toolkit, text)}
 
     def score(step: Step) -> tuple[int, ...]:

@@ -81,7 +81,9 @@ class Diagnosis:
     def likeliest(self, steps: Iterable[Step], text: str, known: KnownFailures) -> list[Step]:
         """The steps that the log points to, the likeliest first."""
         failing = {each.step or "" for each in self.matches}
-        return rank_steps(steps, self.judgement.chain, text, failing, known)
+        # A rank that waited, or that lost its peer, shows what was running.
+        chain = self.judgement.chain if self.has_place else (*self.judgement.chain, *self.others)
+        return rank_steps(steps, chain, text, failing, known)
 
 
 def diagnose(
