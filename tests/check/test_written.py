@@ -273,6 +273,16 @@ def test_a_repeated_id_is_named_across_shards(check, header, status):
     assert (report.exit_status, named.id, named.line, named.cause) == (status, "u1", 4, "duplicate-id")
 
 
+def test_ids_may_start_again_in_the_next_manifest_of_a_folder(check, tmp_path):
+    for split, names in (("dev", "ab"), ("train", "acc")):
+        (tmp_path / split).mkdir()
+        (tmp_path / split / "wav.scp").write_text(
+            "".join(f"{name} {tmp_path}/{name}.wav\n" for name in names)
+        )
+    report = check("nemo", "", "notes", whole=True)
+    assert [(clip.id, clip.line, clip.cause) for clip in report.failing] == [("c", 3, "duplicate-id")]
+
+
 def test_a_repeated_id_in_another_of_kaldis_files_is_named(check, tmp_path):
     (tmp_path / "text").write_text("a hello\nb hello\nb hello again\n")
     report = check("nemo", "a a.wav\nb b.wav\n", "wav.scp")

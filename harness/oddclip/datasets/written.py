@@ -334,18 +334,18 @@ def own_format(dataset: Dataset, form: str | None, template: str | None = None) 
     """None unless the dataset is in `form`. `template` is that of the form `rows`."""
     if not form:
         return None
-    parts = list(_manifests_of(dataset))
+    parts = list(parts_of(dataset))
     files = tuple(takewhile(bool, (_row_file(part, form, template or "") for part in parts)))
     if parts and len(files) == len(parts):
         return OwnFormat(dataset, form, tuple(filter(None, files)))
     return OwnFormat(dataset, form) if dataset.format.startswith(_SPREAD.get(form, ())) else None
 
 
-def _manifests_of(dataset: Dataset) -> Iterator[Dataset]:
-    """Their entries, one after another, are the dataset's."""
+def parts_of(dataset: Dataset) -> Iterator[Dataset]:
+    """Datasets of one manifest or shard each. One after another, they have a row for each of its entries."""
     if isinstance(dataset, Parts):
         for part in dataset.parts:
-            yield from _manifests_of(part)
+            yield from parts_of(part)
     elif isinstance(dataset, Tarred):
         yield from (JsonRows(dataset.format, file, dataset.hints, False) for file in dataset.manifests)
     else:

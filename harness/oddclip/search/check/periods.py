@@ -49,7 +49,11 @@ class Periods:
 
     def try_every_remainder(self) -> None:
         """Runs a clip for each remainder of the usual hops. They go many to a batch, to save runs."""
-        periods = [(rate, period) for rate in self._rates for period in (rate // 50 or 1, _WINDOWS[0])]
+        periods = [
+            (rate, period)
+            for rate in self._rates
+            for period in (rate // 50 or 1, _WINDOWS[0], rate // 80 or 1)
+        ]
         done: list[int] = []
         while periods and len(self._strays) < _MOST_STRAYS:
             covered = len(self._found)
@@ -63,15 +67,20 @@ class Periods:
             is_open = len(findings.open(np.array([index]))) and index not in self._strays
             if is_open and len(self._strays) < _MOST_STRAYS and audio_is_at_fault(prober, index):
                 is_its_length = self._fails_made_up(int(prober.scan.samples[index]), prober.failures[index])
-                if is_its_length is False or not any(self._try(index, *guess) for guess in self._guesses()):
+                if is_its_length is False or not any(
+                    self._try(index, *guess) for guess in self._guesses(index)
+                ):
                     self._strays.add(index)
 
-    def _guesses(self) -> Iterator[tuple[int, int]]:
+    def _guesses(self, index: int) -> Iterator[tuple[int, int]]:
+        """Rates and periods: the usual ones, and those of which the clip's length is a multiple."""
         for rate in self._rates:
             hops = (
                 rate * milliseconds // 1000 for milliseconds in (5, 10, 20, 25, 30, 40, 80, 100, 160, 500)
             )
             usual = {*range(2, 9), 16, 32, 64, 128, *_WINDOWS, 2048, 4096, *hops, rate // 80, rate}
+            length = int(self._lengths(np.array([index]), rate)[0])
+            usual |= {each for each in range(2, _LONGEST_COVERED) if length and length % each == 0}
             yield from ((rate, period) for period in sorted(usual - {0, 1}))
 
     def _try(self, index: int, rate: int, period: int) -> bool:
