@@ -306,7 +306,7 @@ class RowFile:
     def _odd_lines(self) -> Iterator[tuple[int, str, str, str, bool]]:
         """What stands between rows: its line, its text, what it is, the remedy, and if it is above them."""
         header, filler = self.saving.head, f" \t\r\n{self.saving.delimiter}"
-        first, row_ends = next(entry.line for entry in self.dataset.entries()), True
+        first, row_ends = next((entry.line for entry in self.dataset.entries()), 0), True
         for number, line in enumerate(_verbatim_lines(self.dataset.path), 1):
             if line[0] == BOM:
                 line = line.lstrip(BOM)
