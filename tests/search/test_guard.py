@@ -158,7 +158,7 @@ def test_every_part_of_a_guard_is_clean_code_whatever_the_step_is_called(tmp_pat
 def test_the_guard_of_wav2vec2(project):
     with Session(folder=project.folder) as session:
         report = session.guard("transformers/wav2vec2-ctc", out="guard.py", max="4s")
-    assert (report.limits.shortest, report.limits.frames) == (3280, Frames(400, 320, repeats=True))
+    assert (report.limits.shortest, report.limits.frames) == (3280, Frames(720, 320, repeats=True))
     assert not report.disagreements
 
 

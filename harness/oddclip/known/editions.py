@@ -31,6 +31,13 @@ REVISED_STEPS: dict[str, int] = {
     "speechbrain/ecapa": 2,
     "torchaudio/conformer-ctc": 2,
     "torchaudio/kaldi-fbank-ctc": 2,
+    "transformers/audio-classification": 2,
+    "transformers/hubert-ctc": 2,
+    "transformers/speech2text": 2,
+    "transformers/w2v-bert-ctc": 2,
+    "transformers/wav2vec2-ctc": 2,
+    "transformers/wavlm-ctc": 2,
+    "transformers/whisper": 2,
 }
 
 _LOUD = (Verdict.CRASHED, Verdict.NONFINITE, Verdict.HUNG, Verdict.OOM)
