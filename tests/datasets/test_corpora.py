@@ -279,6 +279,7 @@ def test_quotes_are_text_in_common_voice(tmp_path, cell, text):
         ["a.wav|narrator_female_0001|ZH|好", "b.wav|narrator_female_0001|ZH|你好"],
         ["a.wav|派蒙的声音|ZH|好|h ao|3 3", "b.wav|派蒙的声音|ZH|你好|n i h ao|3 3 3 3"],
         ["a.wav|Mary Jane|好", "b.wav|Mary Jane|你好"],
+        ["p225|a.wav|好", "p226|b.wav|你好"],
         ["a|好|p225", "b|你好|p226"],
     ],
 )

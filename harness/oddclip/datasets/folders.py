@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,26 +32,26 @@ def new_folder(target: Path, *, replace: bool = False) -> Iterator[Path]:
         shutil.rmtree(old, ignore_errors=True)
 
 
-def walk(folder: Path, without: Container[str] = ()) -> Iterator[tuple[str, list[str]]]:
+def _refuse(error: OSError) -> None:
+    raise UsageError(f"{error.filename}: cannot list it ({error.strerror}); check its permissions")
+
+
+def walk(
+    folder: Path, without: Container[str] = (), on_error: Callable[[OSError], None] = _refuse
+) -> Iterator[tuple[str, list[str]]]:
     """Each folder, once, with the names of its files, in a fixed order. Hidden ones are skipped.
 
-    So is all that is below a folder in `without`, which may grow during the walk.
+    So are the folders in `without`, which may grow during the walk, with all that is below them.
     """
     seen = set()
-
-    def refuse(error: OSError) -> None:
-        raise UsageError(f"{error.filename}: cannot list it ({error.strerror}); check its permissions")
-
-    for parent, folders, files in os.walk(os.path.abspath(folder), onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
+    for parent, folders, files in os.walk(os.path.abspath(folder), onerror=on_error, followlinks=True):
+        if parent in without or (real := os.path.realpath(parent)) in seen:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
-        if parent not in without:
-            yield parent, sorted(name for name in files if name[0] != ".")
-        if parent in without:
-            folders.clear()
+        yield parent, sorted(name for name in files if name[0] != ".")
+        shown = (name for name in folders if name[0] != "." and name != "__MACOSX" and parent not in without)
+        folders[:] = sorted(name for name in shown if os.path.join(parent, name) not in without)
 
 
 def list_top(folder: Path, depth: int, suffixes: tuple[str, ...]) -> list[Path]:

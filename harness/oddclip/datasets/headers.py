@@ -71,6 +71,8 @@ def _is_harmless(name: bytes, length: int, start: bytes, channels: int) -> bool:
 
 _FLAC_ENCODINGS = {8: "FLAC PCM_S8", 16: "FLAC PCM_16", 24: "FLAC PCM_24"}
 _FLAC_SYNC = b"\xff\xf8"
+# For p a power of two, x^(15 p) divided by x^15 + x + 1 leaves what x^p + 1 does.
+_FOLDS = [(15 << n, (1 << (15 << n)) - 1, 1 << n) for n in reversed(range(13))]
 
 
 def _flac(head: bytes, read: Read, size: int) -> Header | None:
@@ -104,10 +106,9 @@ def _has_flac_checksum(frame: bytes) -> bool:
     value = int.from_bytes(frame)
     if value.bit_count() % 2 or frame[-1] == 0:  # a frame that has lost a last byte of 0 is divisible too
         return False
-    while (bits := value.bit_length()) > 15:
-        power = 1 << max(0, (bits // 20).bit_length() - 1)
-        high = value >> 15 * power  # x^(15 * power) leaves x^power + 1
-        value = (value & (1 << 15 * power) - 1) ^ high ^ high << power
+    for shift, mask, power in _FOLDS:
+        while high := value >> shift:
+            value = value & mask ^ high ^ high << power
     return value == 0
 
 

@@ -21,6 +21,7 @@ Packed = tuple[Any, ...]
 COMMAND_SECONDS = 600
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError)  # as the compressions report it
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
+_ADVICE_BYTES = 512 << 10  # Linux heeds only so much at once
 _BATCH_ROWS = 32
 
 
@@ -34,6 +35,20 @@ def compression_of(path: Path | str) -> Any:
 def open_inflated(path: Path | str) -> IO[bytes]:
     opener: Callable[..., IO[bytes]] = getattr(compression_of(path), "open", open)
     return opener(path, "rb")
+
+
+class ReadAhead:
+    """Keeps the disk streaming while headers are worked on. A small read for each clip would wait for it."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._asked = 0
+
+    def __call__(self, at: int, size: int = 8 << 20) -> None:
+        self._asked = max(self._asked, at)
+        while self._asked < at + size:
+            os.posix_fadvise(self._descriptor, self._asked, _ADVICE_BYTES, os.POSIX_FADV_WILLNEED)
+            self._asked += _ADVICE_BYTES
 
 
 @lru_cache(maxsize=1)  # the segments of a recording follow one another
@@ -110,8 +125,11 @@ def batches(file: str, group: int | None = None, column: str | None = None) -> I
     with open(file, "rb") as stream:
         start = stream.read(6)
     if start.startswith(b"PAR1"):
-        with ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
+        with open(file, "rb") as stream, ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
+            ahead = ReadAhead(stream.fileno())
             for number in range(table.num_row_groups) if group is None else [group]:
+                if group is None:
+                    ahead(table.metadata.row_group(number).column(0).data_page_offset, 64 << 20)
                 for batch in table.iter_batches(_BATCH_ROWS, [number], column and [column], False):
                     yield number, batch
         return

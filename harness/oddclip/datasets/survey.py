@@ -145,6 +145,12 @@ class _Survey:
         for name in rest:
             self._sort(here / name, has_lists and name.rpartition(".")[0] not in stems)
 
+    def closed(self, error: OSError) -> None:
+        if error.filename == os.path.abspath(self.top):
+            raise error
+        self.skipped.append(Skipped(error.filename, f"cannot be listed ({error.strerror})"))
+        self.stale.add(error.filename)
+
     def _sort(self, file: Path, may_list: bool) -> None:
         name = file.name
         if _STALE.fullmatch(name):
@@ -255,7 +261,7 @@ def open_folder(top: Path, hints: Hints, recognise: Callable[[Path, Hints], Data
     if directory := kaldi.recognise(top, hints):
         return directory
     survey = _Survey(top, replace(hints, step_form=None))  # a step gets rows as written from one file only
-    for parent, names in walk(top, survey.taken):
+    for parent, names in walk(top, survey.taken, survey.closed):
         survey.look(parent, names)
     if not survey.is_readable:
         if survey.refusals:

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from oddclip.datasets.packed import DAMAGE, Packed, compression_of, open_inflated
+from oddclip.datasets.packed import DAMAGE, Packed, ReadAhead, compression_of, open_inflated
 from oddclip.errors import UsageError
 from oddclip.files.writing import replacing
 
@@ -23,6 +23,7 @@ SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _BLOCK = 512
 _END = bytes(_BLOCK)
 _LONGEST_EXTENSION = 1 << 20
+_SMALL, _WORTH_A_SEEK = 4 << 10, 2 << 20  # the sizes of a transcript, and of a long recording
 _FILE, _FOLDER, _GLOBAL = (b"0", b"\0", b"7"), b"5", b"g"
 _WRITERS: dict[Any, Callable[[IO[bytes]], Any]] = {
     gzip: lambda file: gzip.GzipFile("", "wb", 1, file, mtime=0),  # audio hardly shrinks at any level
@@ -104,6 +105,7 @@ class Tar:
     def __iter__(self) -> Iterator[Member]:
         """Raises DamagedError where it cannot go on."""
         first = at = 0
+        ahead = ReadAhead(self._stream.fileno())
         extended: dict[bytes, bytes] = {}
         while (block := self._read(_BLOCK, at)) and block != _END:
             try:
@@ -131,6 +133,8 @@ class Tar:
             size = 0 if kind in b"123456" else size
             if at + size > self._size:
                 raise DamagedError(f"is cut short in {text}")
+            if _SMALL < size < _WORTH_A_SEEK and not self.is_compressed:
+                ahead(at)
             if kind != _FOLDER:
                 yield Member(text, first, at, size, kind in _FILE)
             first = at = at + size + -size % _BLOCK

@@ -14,7 +14,7 @@ from oddclip.datasets.lines import Manifest, first_lines, open_verbatim, rewrite
 from oddclip.datasets.members import Member, is_document, members_in, read_members
 from oddclip.errors import UsageError
 
-_OPENING = re.compile(r'\ufeff?\s*\{(?:\s*"\w+"\s*:\s*[^{}\[\]]*,)*?\s*"audios"\s*:\s*(?=\[)')
+_OPENING = re.compile(r'\ufeff?\s*\{.*?"audios"\s*:\s*(?=\[)', re.DOTALL)
 _HEAD = 4096
 
 

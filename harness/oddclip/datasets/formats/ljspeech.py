@@ -25,50 +25,49 @@ class LJSpeech(Manifest):
     delimiter: str = "|"
 
     @cached_property
-    def text_cell(self) -> int:
-        """Counted from 0. Lists have a speaker and a language before the text, or after it."""
-        if chosen := self.hints.columns.get("text"):
-            if not chosen.isdecimal() or int(chosen) < 2:
-                raise UsageError(f"{self.path}: has no header, so give --text-column a number, such as 3")
-            return int(chosen) - 1
+    def cells(self) -> tuple[int, int]:
+        """Those of the audio and the text, from 0. Lists have a speaker and a language anywhere."""
         lines = first_lines(self.path)[self.first_line - 1 :]
-        rows = [
-            cells for line in lines if len(cells := _cells(line, self.delimiter)) > 1 and cells[0].strip()
-        ]
+        rows = [row for line in lines if len(row := _cells(line, self.delimiter)) > 1 and row[0].strip()]
         width = mode([len(row) for row in rows] or [2])
         columns = [[row[at].strip() for row in rows if len(row) == width] for at in range(width)]
-        if (
-            width > 3
-            and all(map(_LANGUAGE.fullmatch, columns[2]))
-            and not all(map(str.isdecimal, columns[3]))
-        ):
-            return 3  # as GPT-SoVITS and Bert-VITS2 have it
-        wordy = [at for at in range(1, width) if not all(map(_LABEL.fullmatch, columns[at]))] or [
-            *range(1, width)
-        ]
-        if rows and not is_audio(rows[0][0].strip()):
-            return 2 if 2 in wordy else wordy[0]  # the normalised text
-        return max(wordy, key=lambda at: (2 * len(set(columns[at])) > len(rows), sum(map(len, columns[at]))))
+        files = [at for at, column in enumerate(columns) if 2 * sum(map(is_audio, column)) > len(column)]
+        audio = files[0] if files else 0
+        if chosen := self.hints.columns.get("text"):
+            if not chosen.isdecimal() or not 0 < int(chosen) <= width:
+                raise UsageError(f"{self.path}: has no header; give --text-column a number up to {width}")
+            return audio, int(chosen) - 1
+        has_language = not audio and width > 3 and all(map(_LANGUAGE.fullmatch, columns[2]))
+        if has_language and not all(map(str.isdecimal, columns[3])):
+            return audio, 3  # as GPT-SoVITS and Bert-VITS2 have it
+        others = [at for at in range(width) if at != audio]
+        wordy = [at for at in others if not all(map(_LABEL.fullmatch, columns[at]))] or others
+        if not files:
+            return audio, 2 if 2 in wordy else wordy[0]  # the normalised text
+
+        def likeness(at: int) -> tuple[bool, int]:
+            return 2 * len(set(columns[at])) > len(rows), sum(map(len, columns[at]))
+
+        return audio, max(wordy, key=likeness)
 
     def columns(self) -> dict[str, str]:
-        return {"audio": "cell 1", "text": f"cell {self.text_cell + 1}"}
+        return {role: f"cell {at + 1}" for role, at in zip(("audio", "text"), self.cells, strict=True)}
 
     def entries(self) -> Iterator[Entry]:
         locate = Locator(self.path.parent, self.hints, "wavs")
+        audio_at, text_at = self.cells
         for number, line in read_lines(self.path):
             if number < self.first_line or not line.strip(' \t|;,"'):
                 continue
-            name, *texts = _cells(line, self.delimiter)
-            if not texts or not (name := name.strip()):
+            cells = _cells(line, self.delimiter)
+            if len(cells) <= max(1, audio_at) or not (name := cells[audio_at].strip()):
                 yield Entry(number, broken=f"is no row; write ID{self.delimiter}transcript")
                 continue
-            text = "".join(texts[self.text_cell - 1 : self.text_cell]).strip()
+            text = cells[min(text_at, len(cells) - 1)].strip()
             if is_audio(name):
-                yield Entry(
-                    number, locate(name), None, text if self.text_cell <= len(texts) else texts[-1].strip()
-                )
+                yield Entry(number, locate(name), None, text)
             else:
-                yield Entry(number, locate(name + ".wav"), name, text or texts[0].strip())
+                yield Entry(number, locate(name + ".wav"), name, text or cells[1].strip())
 
 
 def recognise(path: Path, hints: Hints) -> LJSpeech | None:

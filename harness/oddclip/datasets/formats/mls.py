@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from oddclip.datasets.columns import split_line
 from oddclip.datasets.corpus import Place
 from oddclip.datasets.dataset import Entry, Hints, is_audio
 from oddclip.datasets.lines import Manifest, copy_without, first_lines, read_lines
@@ -19,13 +20,16 @@ class Split(Manifest):
     suffix: str
 
     def entries(self) -> Iterator[Entry]:
+        started = False  # lines above the first row are a title
         for number, line in read_lines(self.path):
             if row := _ROW.fullmatch(line.strip()):
                 name, speaker, book, text = row.groups("")
-                yield Entry(
-                    number, f"{self.audio}/{speaker}/{book}/{name}{self.suffix}", name, text.strip(), speaker
-                )
-            elif line.strip():
+                text = text.strip().partition("\t")[0]
+                if row[0][0] == '"' or line[len(name) : len(name) + 1] in ",;":  # saved by a spreadsheet
+                    text = (split_line(text, "\t") or [text])[0]
+                started = True
+                yield Entry(number, f"{self.audio}/{speaker}/{book}/{name}{self.suffix}", name, text, speaker)
+            elif (rest := line.strip(" \t,;")) and (started or "\t" in rest):
                 yield Entry(number, broken="is no row; write SPEAKER_BOOK_NUMBER, a tab and the transcript")
 
     def copy(self, place: Place, keep: Sequence[int]) -> None:

@@ -86,10 +86,9 @@ class _Index:
 
     def _advance(self) -> None:
         if self._in_order:
+            for number in self._held:
+                self._unlisted[number] = set(self._unlisted[number])  # a set never gives memory back
             self._held.clear()
-            self._unlisted = {
-                number: set(names) for number, names in self._unlisted.items()
-            }  # a set never shrinks
         number, entries = next(self._coming)
         self._held[number] = {_plain(entry.name): entry for entry in entries}
         self._unlisted[number] = set(self._held[number])

@@ -122,7 +122,10 @@ def shards_of(fields: Mapping[str, Sequence[Path]], hints: Hints) -> list[SharSh
 
 def recognise(path: Path, hints: Hints) -> SharShard | None:
     """One shard, by any of its files."""
-    if not _FILE.fullmatch(path.name):
+    if not (named := _FILE.fullmatch(path.name)):
+        return None
+    cuts = ".".join(filter(None, ["cuts", named[2], "jsonl"]))
+    if not any(path.with_name(cuts + end).exists() for end in ("", ".gz")):  # spares listing a vast folder
         return None
     shards = shards_in(path.parent, [file.name for file in path.parent.iterdir()], hints)
     return next((shard for shard in shards if path in shard.inputs), None)

@@ -16,7 +16,7 @@ from oddclip.datasets.columns import (
     split_rows,
     split_unquoted,
 )
-from oddclip.datasets.dataset import Entry, Hints, Locator, Reading, Skipped
+from oddclip.datasets.dataset import Entry, Hints, Locator, Reading, Skipped, is_audio
 from oddclip.datasets.lines import Manifest, copy_without, first_lines, read_lines
 from oddclip.datasets.utterances import Utterance, csv_cell, distinct, to_json, writable_paths, write_lines
 
@@ -28,7 +28,6 @@ _FORMATS = (
     ({"audio", "nframes"}, "fairseq speech-to-text TSV"),
 )
 _NEVER_QUOTED = (_FORMATS[1][1], _FORMATS[3][1])
-_VALUE = re.compile(r"\d+[.,]\d+|.*\w\.[a-z]\w{1,3}(:\d+)*", re.IGNORECASE)  # a decimal or a file
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def recognise(path: Path, hints: Hints) -> Table | None:
     for number, delimiter, names in _possible_headers(path):
         found = find_columns(names, hints)
         # A title can be the word "Audio", so the first row that names the most columns is the header.
-        is_data = any(_VALUE.fullmatch(name) for name in names if name not in found.values())
+        is_data = any(is_audio(name.partition(":")[0]) or is_audio(name) for name in names)
         if "audio" in found and not is_data and (len(found), min(len(names), 2)) > score:
             best, score = (number, delimiter, names), (len(found), min(len(names), 2))
     if best is None:
