@@ -157,6 +157,8 @@ def test_an_mp3_of_varying_rate_that_states_no_length_is_counted(tmp_path, deep)
     assert soundfile.info(tmp_path / "a.mp3").frames < 40000
     samples, *_, flaw, _ = measure(Entry(1, str(tmp_path / "a.mp3")), deep)
     assert (56000 <= samples < 58000, flaw) == (True, "miscounted")
+    stated = measure_chunk([Entry(1, str(tmp_path / "a.mp3"), duration=each) for each in (3.5, 2.0)], deep)
+    assert stated.columns["stated"].tolist() == pytest.approx([samples / 16000, 2.0])
 
 
 def test_libmpg123_is_not_heard(tmp_path, capfd):

@@ -43,6 +43,7 @@ COLUMNS = {
     "bytes": np.int32,
 }
 _WORTH_PROCESSES = 32 << 20  # bytes of shards
+_MP3_PADDING_SECONDS = 0.25  # which cannot be told from the sound of a file that states no length
 _LETTER = re.compile(r"[^\W_]").search
 
 
@@ -73,6 +74,8 @@ def measure_chunk(entries: list[Entry], deep: bool) -> Chunk:
         kind.append(kinds.setdefault((rate, channels, encoding, flaw, detail, state), len(kinds)))
         if duration is not None and entry.in_samples:
             duration = duration / rate if rate else None
+        if flaw == "miscounted" and duration and 0 < length / rate - duration < _MP3_PADDING_SECONDS:
+            duration = length / rate
         stated.append(duration)
         texts.append(text or "")
     counts, alphabet = _count(texts)
