@@ -100,7 +100,7 @@ def test_check_names_silent_faults_in_real_recordings_and_says_what_to_do(projec
         (33, "dropped", "transcript_unused"),
     ]
     assert "ignores their rate" in groups["rate"].remedy
-    assert groups["too-long"].remedy.startswith("set max_duration to 5,")
+    assert groups["too-long"].remedy.startswith("split clips over 5 s,")
     assert "vocabulary" in groups["characters"].remedy
 
 
