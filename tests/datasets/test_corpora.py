@@ -141,11 +141,20 @@ def test_which_members_make_a_clip(tmp_path, names, found):
 def test_what_is_not_understood_is_named(tmp_path):
     tar(tmp_path / "data/a.tar", [*corpora.pairs(CLIPS), ("four.npy", b"x"), ("lost.txt", b"x")])
     put(tmp_path / "sample.wav", sound(800))
+    put(tmp_path / "data/b.tar", b"")
     put(tmp_path / "more.zip", b"PK\3\4")
     put(tmp_path / "b.parquet", b"version https://git-lfs.github.com/spec/v1")
     save(tmp_path / "labels.xml", ["<a/>"])
     assert sorted(flaws(tmp_path)) == [""] * 4 + ["unchecked"] * 2
-    for name in (".npy file", "has no audio", "1 audio file", "more.zip", "Git LFS", "labels.xml"):
+    for name in (
+        ".npy file",
+        "b.tar holds no",
+        "has no audio",
+        "1 audio file",
+        "more.zip",
+        "Git LFS",
+        "labels.xml",
+    ):
         assert name in skipped(tmp_path)
     with pytest.raises(UsageError, match="archive of a kind"):
         open_dataset(tmp_path / "more.zip", Hints())

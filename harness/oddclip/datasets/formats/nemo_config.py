@@ -165,7 +165,7 @@ def _sources(item: Any, config: Path, hints: Hints, depth: int) -> Iterator[Data
 def _slots(holder: Any, key: Any, depth: int = 0) -> Iterator[Slot]:
     """Paths come alone, in lists, with weights, and by field."""
     value = holder.get(key) if isinstance(holder, dict) else holder[key]
-    if isinstance(value, str):
+    if isinstance(value, str) and value:
         yield holder, key
     elif isinstance(value, list | dict) and depth < 3:
         for each in value if isinstance(value, dict) else range(len(value)):

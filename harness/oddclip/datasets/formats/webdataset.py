@@ -99,6 +99,8 @@ class TarShard(Shard):
                 yield from self._finished(tar, sample)
             if damage:
                 yield tar, damage
+            elif "audio" not in self.tally.columns:
+                self.tally.skip(str(self.path), "holds no audio")
             if tar.has_more:
                 self.tally.skip(str(self.path), "goes on after the mark of its end, where loaders stop")
 
