@@ -108,7 +108,7 @@ def test_shards_are_merged(oddclip, tmp_path):
     ("arguments", "complaint"),
     [
         (["absent.json"], "absent.json: does not exist"),
-        (["audio/one.wav"], "holds no data set"),
+        (["audio/one.wav"], "holds no dataset"),
         (["empty"], "holds no clips"),
         (["blank.json"], "blank.json: is empty"),
         (["train.json", "--write", "train.json"], "would change the input"),

@@ -118,6 +118,8 @@ class DatasetChecks(BaseSession):
                 opened, target, share.spread(keep.tobytes()), unreadable=unreadable, force=self.settings.force
             )
             result.written = str(target)
+            others = [each for each in opened.outputs(target) if each != target and each.exists()]
+            result.notes += [f"{each} belongs to the copy." for each in others]
             if not target.is_dir() and target.resolve().parent != opened.path.resolve().parent:
                 result.notes.append("The copy is in another folder, and its paths are as they were.")
 

@@ -67,7 +67,8 @@ def check_command(arguments: argparse.Namespace) -> int:
       oddclip check transformers/wav2vec2-ctc data/train -o model=my-model --write data/clean
 
     DATASET is a NeMo, FunASR, lhotse, SpeechBrain, DeepSpeech, Common Voice, LJSpeech or fairseq manifest, a
-    Kaldi data directory, a Hugging Face audio folder or Parquet file, or a folder of audio.
+    Kaldi data directory, a Hugging Face audio folder, Parquet or Arrow, WebDataset tars, a WeNet shard list,
+    Lhotse Shar, NeMo's tarred set or input_cfg, MLS, GigaSpeech, or a folder of any of these or of audio.
     Exit status: 1 if a clip fails or a line is broken, and 4 if too few are vouched for.
     """
     flags = {name: getattr(arguments, name) for name in (*_FLAGS, *(f"{role}_column" for role in _ROLES))}

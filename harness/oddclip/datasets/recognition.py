@@ -73,5 +73,5 @@ def open_dataset(path: Path, hints: Hints) -> Dataset:
             f"{path}: is an archive of a kind that check does not read; unpack it, or make it a tar"
         )
     raise UsageError(
-        f"{path}: holds no data set that oddclip knows; `oddclip check --help` lists the formats"
+        f"{path}: holds no dataset that oddclip knows; `oddclip check --help` lists the formats"
     )

@@ -260,7 +260,7 @@ def open_folder(top: Path, hints: Hints, recognise: Callable[[Path, Hints], Data
     """`recognise` opens a file that may be a manifest, or raises UsageError."""
     if directory := kaldi.recognise(top, hints):
         return directory
-    survey = _Survey(top, replace(hints, step_form=None))  # a step gets rows as written from one file only
+    survey = _Survey(top, replace(hints, step_form=None))  # its parts may be of several formats
     for parent, names in walk(top, survey.taken, survey.closed):
         survey.look(parent, names)
     if not survey.is_readable:

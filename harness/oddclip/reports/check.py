@@ -376,7 +376,7 @@ _WORDING: Mapping[str, tuple[str, ...]] = {
     "outside": ("the segment starts after its file ends", "fix the offsets"),
     "foreign": ("libsndfile cannot read the format", "convert the files to WAV or FLAC"),
     "truncated": ("the file is cut short", "copy the files again"),
-    "miscounted": ("it decodes to less than its header states", "encode the files again"),
+    "miscounted": ("it decodes to another length than its header gives", "encode the files again"),
     "silent": ("digital silence", "leave these clips out"),
     "nonfinite-samples": ("NaN or infinite samples", "fix the program that wrote them"),
     "rate": ("the sample rate", "resample these clips"),
