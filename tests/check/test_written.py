@@ -9,6 +9,9 @@ import pytest
 import soundfile
 
 from oddclip import Session, UsageError
+from oddclip.datasets.dataset import Hints
+from oddclip.datasets.recognition import open_dataset
+from oddclip.datasets.written import own_format
 from oddclip.reports.check_text import check_text
 
 # Strict as loaders are. It filters by the stated duration, and adds what it was given to the file `seen`.
@@ -32,6 +35,12 @@ elif form == "kaldi":
     rows = [(files[words[0]], float(words[-1])) for words in map(str.split, given)]
 elif form == "speechbrain":
     rows = [(row["wav"], float(row["duration"])) for row in csv.DictReader(given)]
+elif form == "funasr":
+    rows = [(row["source"], row["source_len"] / 100) for row in map(json.loads, given)]
+elif form == "wenet":
+    rows = [(row["wav"], row.get("end", 0)) for row in map(json.loads, given) if row["key"]]
+elif form == "fairseq":
+    rows = [(os.path.join(given[0].strip(), name), int(n) / 16000) for name, n in map(str.split, given[1:])]
 elif form == "rows":
     rows = [(file, float(seconds)) for file, seconds, _ in (line.split("|") for line in given)]
 elif form == "lhotse":
@@ -180,6 +189,30 @@ def test_rows_of_other_formats(check, tmp_path, form, name, content):
     assert list(titles(check(form, content, name))) == [3]
 
 
+def test_funasr_gets_the_stated_frames(check, seen):
+    row = {"key": "a", "source": "a.wav", "source_len": 200, "target": "hello", "target_len": 7}
+    report = check("funasr", jsonl(row, row | {"key": "b", "source_len": 500}), "train.jsonl")
+    assert (list(titles(report)), report.read.rows) == ([2], "written")
+    assert '"source_len": 200, "target": "hello", "target_len": 7}' in seen.read_text()
+
+
+def test_wenet_gets_the_stated_segment_and_keys(check):
+    row = {"wav": "a.wav", "txt": "hello", "start": 0.5, "end": 1.5}
+    report = check("wenet", jsonl(row | {"key": "a"}, row | {"key": "b", "end": 4}, row), "data.list")
+    assert (list(titles(report)), report.read.rows) == ([2, 3], "written")
+
+
+def test_fairseq_gets_the_stated_samples(check, tmp_path):
+    report = check("fairseq", f"{tmp_path}\na.wav\t32000\nb.wav\t80000\n", "train.tsv")
+    assert (list(titles(report)), report.read.rows) == ([3], "stated")
+
+
+def test_a_segment_keeps_its_times_and_channel(check, tmp_path, seen):
+    (tmp_path / "wav.scp").write_text("r a.wav\n")
+    assert check("kaldi", "a r 0.1 0.3 0\nb r 1.00001 -1\n", "segments").exit_status == 0
+    assert all(span in seen.read_text() for span in (" 0.1 0.3 0\n", " 1.00001 -1\n"))
+
+
 def test_an_audio_folder_keeps_the_names_of_its_columns(check, tmp_path):
     report = check(
         "audiofolder", "file_name,sentence,duration\na.wav,hi,2\nb.wav,hi,5\n", "metadata.csv", whole=True
@@ -283,11 +316,29 @@ def test_ids_may_start_again_in_the_next_manifest_of_a_folder(check, tmp_path):
     assert [(clip.id, clip.line, clip.cause) for clip in report.failing] == [("c", 3, "duplicate-id")]
 
 
-def test_a_repeated_id_in_another_of_kaldis_files_is_named(check, tmp_path):
-    (tmp_path / "text").write_text("a hello\nb hello\nb hello again\n")
-    report = check("nemo", "a a.wav\nb b.wav\n", "wav.scp")
+def test_a_repeated_id_in_another_of_kaldis_files_is_named_and_copied_once(check, tmp_path, tmp_path_factory):
+    (tmp_path / "text").write_text("a hello\nb hello\nb hello again\nc hello\n")
+    (tmp_path / "utt2spk").write_text("a x\na y\nb y\nb y\nc z\n")
+    (tmp_path / "spk2utt").write_text("x a\ny a b b\nz c\n")
+    copy = tmp_path_factory.mktemp("copy")
+    report = check("nemo", "a a.wav\nb b.wav\nc gone.wav\n", "wav.scp", write=copy)
     assert (report.exit_status, report.warnings[0].line) == (1, 3)
     assert "the id 'b' a second time" in report.warnings[0].reason
+    assert [(copy / name).read_text() for name in ("wav.scp", "text", "utt2spk", "spk2utt")] == [
+        "a a.wav\nb b.wav\n",
+        "a hello\nb hello\n",
+        "a x\nb y\n",
+        "x a\ny b\n",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "is_own"), [("ID,wav,wrd", True), ("ID,wav,words", False), ("ID,wav,wrd,start,stop", False)]
+)
+def test_a_table_is_a_steps_own_only_with_its_columns(tmp_path, header, is_own):
+    (tmp_path / "train.csv").write_text(f"{header}\na,a.wav,hi\n")
+    dataset = open_dataset(tmp_path / "train.csv", Hints())
+    assert bool(own_format(dataset, "speechbrain", columns=["wav", "wrd"])) == is_own
 
 
 @pytest.mark.toolkit
@@ -299,3 +350,30 @@ def test_a_repeated_id_in_another_of_kaldis_files_is_named(check, tmp_path):
 def test_bundled_steps_hand_the_rows_to_their_own_loaders(session, check, tmp_path, step, rows):
     (tmp_path / "rows.jsonl").write_text(jsonl(*rows))
     assert list(titles(session.check(step, tmp_path / "rows.jsonl"))) == [2]
+
+
+@pytest.mark.toolkit
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["transformer", "crdnn-ctc", "ecapa"])
+def test_speechbrain_loads_the_csv_itself(session, check, tmp_path, step):
+    """Its loader needs a number for a duration."""
+    names, span = (",start,stop", ",8000,24000") if step == "ecapa" else ("", "")
+    rows = [f"a,2,a.wav,x,hello{span}", f"b,,b.wav,y,hello{span}"]
+    (tmp_path / "train.csv").write_text("\n".join([f"ID,duration,wav,spk_id,wrd{names}", *rows]))
+    report = session.check(f"speechbrain/{step}", tmp_path / "train.csv")
+    assert (titles(report), report.read.rows) == ({3: "the row has duration as empty"}, "written")
+
+
+@pytest.mark.toolkit
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("step", "left_out"), [("kaldi/chain", "bc"), ("kaldi/chain-e2e", "bc"), ("espnet/conformer", "c")]
+)
+def test_a_stated_segment_is_the_toolkits_to_judge(session, check, tmp_path, step, left_out):
+    """Kaldi refuses one that ends far past its file, and ESPnet takes what there is."""
+    (tmp_path / "wav.scp").write_text("r a.wav\n")
+    (tmp_path / "segments").write_text("a r 0.1 1.9\nb r 0.1 4\nc r 1 1.05\n")
+    (tmp_path / "text").write_text("a hello\nb hello\nc a\n")
+    report = session.check(step, tmp_path)
+    assert (report.failing, report.read.rows) == ([], "stated")
+    assert sorted(clip.id for clip in report.warnings if clip.verdict == "filtered") == list(left_out)

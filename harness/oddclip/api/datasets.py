@@ -108,7 +108,7 @@ class DatasetChecks(BaseSession):
         result.notes[:0] = _encoding_notes(opened)
 
         def save_copy(target: Path) -> None:
-            for fault in findings.file_faults:
+            for fault in (each for each in findings.file_faults if each.stays_in_copy):
                 raise UsageError(
                     f"{target}: was not written, as it would not load either. {fault.path} {fault.words} "
                     f"(line {fault.line}); {fault.remedy}"
@@ -184,7 +184,7 @@ class DatasetChecks(BaseSession):
         from oddclip.search.core import Search
 
         template = settled(step.command, self.settings).row if step.command else None
-        own = own_format(dataset, hints.step_form, template)
+        own = own_format(dataset, hints.step_form, template, step.columns)
         with tempfile.TemporaryDirectory(prefix="oddclip-check-") as scratch:
             # First: a broken step shows before an hour of reading.
             calibration = calibrate_for(own, step, self.pool, self.settings.ranks or 1, Path(scratch))

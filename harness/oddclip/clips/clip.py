@@ -95,6 +95,7 @@ class WrittenRow:
     saving: Saving = Saving()
     offset: float | None = None  # as stated, in seconds
     duration: float | None = None
+    channel: int | None = None
     omit: str | None = None
     columns: tuple[tuple[str, str], ...] = ()  # without a line: the name of each role's column
     others: tuple[Path, ...] = ()  # further files that it names, such as the noise in a mix

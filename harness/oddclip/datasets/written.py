@@ -330,15 +330,25 @@ class OwnFormat:
     files: tuple[RowFile, ...] = ()
 
 
-def own_format(dataset: Dataset, form: str | None, template: str | None = None) -> OwnFormat | None:
-    """None unless the dataset is in `form`. `template` is that of the form `rows`."""
+def own_format(
+    dataset: Dataset, form: str | None, template: str | None = None, columns: Sequence[str] = ()
+) -> OwnFormat | None:
+    """None unless the dataset is in `form`, with these `columns`. `template` is that of the form `rows`."""
     if not form:
         return None
     parts = list(parts_of(dataset))
+    if columns and not all(_suits(part, set(columns)) for part in parts if isinstance(part, Table)):
+        return None
     files = tuple(takewhile(bool, (_row_file(part, form, template or "") for part in parts)))
     if parts and len(files) == len(parts):
         return OwnFormat(dataset, form, tuple(filter(None, files)))
     return OwnFormat(dataset, form) if dataset.format.startswith(_SPREAD.get(form, ())) else None
+
+
+def _suits(table: Table, columns: set[str]) -> bool:
+    """A table of segments is meant for another recipe than one that reads whole files."""
+    times = {name for role, name in table.columns().items() if role in ("offset", "end")}
+    return times <= columns <= set(table.names)
 
 
 def parts_of(dataset: Dataset) -> Iterator[Dataset]:
@@ -436,7 +446,8 @@ class WrittenRows:
             line = os.pread(self._file.fileno(), end - start, start).decode(errors="surrogatepass")
             row = file.layout.locate(line, entry, replace(row, line=line, saving=file.saving))
         elif own.form in ("kaldi", "audiofolder"):
-            row = replace(row, columns=self._columns, omit="text" if entry.text is None else None)
+            omit = "text" if entry.text is None else None
+            row = replace(row, columns=self._columns, omit=omit, channel=entry.channel)
         return replace(recording, row=row, speaker=row.speaker)
 
     @cached_property

@@ -190,7 +190,7 @@ def _step(toolkit: Toolkit, name: str, table: Table) -> Step:
     table.allow(
         "run", "description", "recipe", "releases", "options", "trusted_options", "ignores", "alphabet",
         "control", "smallest_batch", "data_path_only", "timeout", "reports_only", "phases", "command", "row",
-        "loss", "updates", "distributed", "lacks", "prepare",
+        "loss", "updates", "distributed", "lacks", "prepare", "columns",
     )  # fmt: skip
     releases = {release.name: release for release in toolkit.releases}
     for key, kind in (("smallest_batch", int), ("timeout", float), ("updates", int)):
@@ -216,6 +216,7 @@ def _step(toolkit: Toolkit, name: str, table: Table) -> Step:
         options=table.scalars("options") if declares_options else None,
         trusted_options=table.strings("trusted_options"),
         ignores=table.strings("ignores", ASPECTS),
+        columns=table.strings("columns"),
         alphabet=alphabet,
         control=_control(table),
         smallest_batch=table.get("smallest_batch", int, 1),

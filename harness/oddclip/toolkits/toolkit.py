@@ -127,3 +127,4 @@ class Step:
     phases: tuple[str, ...] | None = None  # None: undeclared, so a run finds out
     distributed: bool = True  # False: it trains in one process, so copies of it would show nothing
     lacks: tuple[Lack, ...] = ()
+    columns: tuple[str, ...] = ()  # those that a table must have for the step to take its rows as written

@@ -14,6 +14,7 @@ from oddclip.datasets.corpus import Shard
 from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach, Reading, command, is_audio, slice_of
 from oddclip.datasets.folders import new_folder
 from oddclip.datasets.lines import (
+    BOM,
     copy_without,
     dropped_lines,
     first_lines,
@@ -58,14 +59,14 @@ class Kaldi:
         # Recipes write paths from their own folder, which holds data/NAME.
         locate = Locator(self.folder, self.hints, "../..", "..")
         texts, speakers, durations = (Lookup(self._pairs(name)) for name in ("text", "utt2spk", "utt2dur"))
-        recordings = dict(self._pairs("wav.scp")) if self.path.name == "segments" else None
+        recordings = self._table("wav.scp") if self.path.name == "segments" else None
         for number, name, rest in _keyed_lines(self.path):
             text, speaker, stated = texts.get(name), speakers.get(name), durations.get(name)
             try:
                 if recordings is None:
-                    audio, offset, duration = rest, None, read_number(stated, "its utt2dur")
+                    audio, offset, duration, channel = rest, None, read_number(stated, "its utt2dur"), None
                 else:
-                    audio, offset, duration = _segment(rest, recordings)
+                    audio, offset, duration, channel = _segment(rest, recordings)
                 if not audio:
                     raise ValueError("names no audio; write ID PATH in wav.scp")
             except ValueError as error:
@@ -79,8 +80,9 @@ class Kaldi:
             else:
                 path, packed = slice_of(audio, locate)
             yield Entry(
-                number, path, name, text, speaker, duration, offset, packed=packed, unchecked=unchecked
-            )
+                number, path, name, text, speaker, duration, offset,
+                channel=channel, packed=packed, unchecked=unchecked,
+            )  # fmt: skip
 
     def reading(self) -> Reading:
         read = {role: name for role, name in _ROLES.items() if (self.folder / name).is_file()}
@@ -95,7 +97,9 @@ class Kaldi:
         if self.path.name == "segments":
             pairs = self._pairs("segments")
             recordings = _stays((rest.split()[0], utterances[name]) for name, rest in pairs if rest)
-        speakers = _stays((speaker, utterances.get(name, True)) for name, speaker in self._pairs("utt2spk"))
+        spoken_by = self._table("utt2spk")
+        speakers = dict.fromkeys((speaker for _, speaker in self._pairs("utt2spk")), False)
+        speakers |= _stays((speaker, utterances.get(name, True)) for name, speaker in spoken_by.items())
         tables = {_BY_UTTERANCE: utterances, _BY_RECORDING: recordings, _BY_SPEAKER: speakers}
         with new_folder(target) as draft:
             # Its folders, such as split4/, are made from these files, and would bring the clips back.
@@ -103,14 +107,20 @@ class Kaldi:
                 if file == self.path:
                     copy_without(file, draft / file.name, dropped_lines(self.entries(), keep))
                 elif file.name.endswith("2utt"):
-                    rewrite(file, draft / file.name, partial(_without_words, utterances))
+                    owners = spoken_by if file.name == "spk2utt" else {}
+                    rewrite(file, draft / file.name, partial(_without_words, utterances, owners))
                 elif stays := _keys_of(file, tables):
                     lines = {number for number, key, _ in _keyed_lines(file) if not stays.get(key, True)}
-                    copy_without(file, draft / file.name, lines)
+                    is_keyed = any(pattern.fullmatch(file.name) for pattern in tables)  # unlike a CTM
+                    copy_without(file, draft / file.name, lines | set(_repeats(file) if is_keyed else ()))
                 elif file.suffix in _ARCHIVES:
                     (draft / file.name).symlink_to(file.absolute())
                 else:
                     shutil.copyfile(file, draft / file.name)
+
+    def _table(self, name: str) -> dict[str, str]:
+        """A key's first line counts."""
+        return dict(reversed(list(self._pairs(name))))
 
     def _pairs(self, name: str) -> Iterator[tuple[str, str]]:
         if (self.folder / name).is_file():
@@ -168,7 +178,16 @@ def _keyed_lines(path: Path) -> Iterator[tuple[int, str, str]]:
             yield number, words[0], words[1].rstrip() if len(words) > 1 else ""
 
 
-def _segment(rest: str, recordings: dict[str, str]) -> tuple[str, float, float | None]:
+def _repeats(path: Path) -> Iterator[int]:
+    """The lines whose key an earlier one has."""
+    seen = set()
+    for number, key, _ in _keyed_lines(path):
+        if key in seen:
+            yield number
+        seen.add(key)
+
+
+def _segment(rest: str, recordings: dict[str, str]) -> tuple[str, float, float | None, int | None]:
     fields = rest.split()
     if len(fields) not in (3, 4):
         raise ValueError("is no segment; write ID RECORDING START END")
@@ -178,7 +197,10 @@ def _segment(rest: str, recordings: dict[str, str]) -> tuple[str, float, float |
     end = None if re.fullmatch(r"-1([.,]0*)?", fields[2]) else read_number(fields[2], "its end")
     if end is not None and end < start:
         raise ValueError(f"ends at {end:g}, before its start at {start:g}; fix the times")
-    return recordings[fields[0]], start, None if end is None else end - start
+    if fields[3:] and not fields[3].isdecimal():
+        raise ValueError(f"names the channel {fields[3]!r:.20}; write its number, from 0")
+    channel = int(fields[3]) if fields[3:] else None
+    return recordings[fields[0]], start, None if end is None else end - start, channel
 
 
 def _stays(uses: Iterator[tuple[str, int]]) -> dict[str, bool]:
@@ -202,11 +224,19 @@ def _keys_of(file: Path, tables: dict[re.Pattern[str], dict[str, bool]]) -> dict
     return keys if 2 * count > len(starts) else None
 
 
-def _without_words(stays: dict[str, bool], lines: IO[str]) -> Iterator[str]:
+def _without_words(stays: dict[str, bool], owners: dict[str, str], lines: IO[str]) -> Iterator[str]:
+    """An utterance stays once, and in the line of its owner if it has one."""
+    seen = set()
+
+    def kept(key: str, word: re.Match[str]) -> str:
+        if not stays.get(word[1], True) or owners.get(word[1], key) != key or (key, word[1]) in seen:
+            return ""
+        seen.add((key, word[1]))
+        return word[0]
+
     for line in lines:
-        shorter = re.sub(
-            r"(?<=\S)[ \t]+(\S+)", lambda word: word[0] if stays.get(word[1], True) else "", line
-        )
+        key = "".join(line.lstrip(BOM).split(None, 1)[:1])
+        shorter = re.sub(r"(?<=\S)[ \t]+(\S+)", partial(kept, key), line)
         if shorter == line or len(shorter.split()) > 1:
             yield shorter
 
@@ -227,7 +257,7 @@ class Lookup(Generic[T]):
         for name, value in self._pairs:
             if name == key:
                 return value
-            self._passed[name] = value
+            self._passed.setdefault(name, value)
         return None
 
 
@@ -247,8 +277,7 @@ def write_directory(target: Path, utterances: Sequence[Utterance]) -> Path:
     if all(each.duration for each in utterances):  # Kaldi's validation refuses a duration of 0
         tables["utt2dur"] = [str(each.duration) for each in utterances]
     if any(each.is_segment for each in utterances):  # each has a recording of its own, under its name
-        spans = zip(names, utterances, strict=True)
-        tables["segments"] = [f"{name} {each.offset} {each.offset + each.duration}" for name, each in spans]
+        tables["segments"] = [f"{name} {_span(each)}" for name, each in zip(names, utterances, strict=True)]
     for file, values in tables.items():
         omission = {"wav.scp": "audio", "text": "text"}.get(file, "")
         rows = zip(names, values, (each.clip.omit == omission for each in utterances), strict=True)
@@ -258,6 +287,15 @@ def write_directory(target: Path, utterances: Sequence[Utterance]) -> Path:
         spoken.setdefault(speaker, []).append(name)
     write_lines(target / "spk2utt", (" ".join([speaker, *names]) for speaker, names in spoken.items()))
     return target
+
+
+def _span(utterance: Utterance) -> str:
+    row = utterance.clip.row
+    if not row or row.offset is None:
+        return f"{utterance.offset} {utterance.offset + utterance.duration}"
+    # Rounded back to the end as it was stated, since a reader that rounds down could lose a sample.
+    end = -1 if row.duration is None else round(row.offset + row.duration, 9)
+    return f"{row.offset} {end}" + ("" if row.channel is None else f" {row.channel}")
 
 
 def _sortable(ids: list[str], speakers: list[str]) -> list[str]:

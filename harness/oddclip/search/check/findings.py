@@ -42,6 +42,7 @@ class FileFault(NamedTuple):
     words: str  # follow "the file ..."
     remedy: str
     failure: BatchFailure | None = None  # None: it was not run
+    stays_in_copy: bool = True
 
 
 @dataclass(frozen=True, eq=False)

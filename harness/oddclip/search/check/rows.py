@@ -35,7 +35,8 @@ def note_repeated_ids(
         for file in sorted(set(part.reading().files) - {part.path}):
             if found := _first_repeat(file):
                 words = f"has the id {found[1]!r} a second time"
-                findings.file_faults.append(FileFault(file, found[0], words, "keep one line for each id"))
+                remedy = "keep one line for each id; --write keeps the first"
+                findings.file_faults.append(FileFault(file, found[0], words, remedy, stays_in_copy=False))
 
 
 def _comes_again(hashes: Array) -> Array:
