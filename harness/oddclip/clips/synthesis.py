@@ -168,6 +168,7 @@ def default_chars(samples: int, rate: int) -> int:
     return max(1, min(samples * _CHARS_PER_SECOND // rate, _MOST_DEFAULT_CHARS))
 
 
+@lru_cache(maxsize=32)  # every run has the same healthy clips
 def make_transcript(chars: int, alphabet: str, *, seed: int, position: int) -> str:
     """No letter comes twice in a row, which would cost CTC a frame for the blank between.
 

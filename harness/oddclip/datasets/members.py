@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import msgspec
+
 from oddclip.datasets.lines import BOM, LONGEST_LINE, open_verbatim, read_lines, rewrite, without_strays
 from oddclip.errors import UsageError
 
@@ -14,6 +16,7 @@ _GAP = re.compile(r"[\s,]*")
 _KEY = re.compile(r'("(?:[^"\\\n]|\\.)*")\s*:\s*')
 _DOCUMENT = re.compile(r'\s*(\[\s*[{\]]|\{\s*\n|\{\s*"(?:[^"\\]|\\.)*"\s*:\s*\{)')
 _decode = json.JSONDecoder(strict=False).raw_decode
+_decode_strict = msgspec.json.Decoder().decode
 
 
 class Member(NamedTuple):
@@ -64,13 +67,21 @@ def _lines(path: Path) -> Iterator[Member]:
             continue
         started = True
         try:
-            value, end = _decode(line)
-            if end < len(line):
-                raise json.JSONDecodeError("Extra data", line, end)
+            value = _value_of(line)
         except (ValueError, RecursionError) as error:
             yield Member(number, None, _complaint(error))
         else:
             yield Member(number, value)
+
+
+def _value_of(line: str) -> Any:
+    try:
+        return _decode_strict(line)  # several times as fast, but takes no NaN or raw tab
+    except ValueError:
+        value, end = _decode(line)
+    if end < len(line):
+        raise json.JSONDecodeError("Extra data", line, end)
+    return value
 
 
 def members_in(path: Path, stream: IO[str], text: str = "", *, inner: bool = False) -> Iterator[Member]:

@@ -1,5 +1,6 @@
 """A whole dataset, measured: numbers in memory, and the entries in a temporary file."""
 
+import io
 import os
 import pickle
 import re
@@ -42,6 +43,7 @@ COLUMNS = {
     "spaces": np.int32,
     "bytes": np.int32,
 }
+_PAGE = 64  # entries that are pickled together, all of which are loaded to get one
 _WORTH_PROCESSES = 32 << 20  # bytes of shards
 _MP3_PADDING_SECONDS = 0.25  # which cannot be told from the sound of a file that states no length
 _LETTER = re.compile(r"[^\W_]").search
@@ -57,7 +59,10 @@ class Chunk:
 
 
 def _load(descriptor: int, start: int, end: int) -> list[Entry]:
-    return [tuple.__new__(Entry, fields) for fields in pickle.loads(os.pread(descriptor, end - start, start))]
+    pages, entries = io.BytesIO(os.pread(descriptor, end - start, start)), []
+    while pages.tell() < end - start:
+        entries += [tuple.__new__(Entry, fields) for fields in pickle.load(pages)]
+    return entries
 
 
 def measure_chunk(entries: list[Entry], deep: bool) -> Chunk:
@@ -116,24 +121,26 @@ class Spool:
     def __init__(self, chunk_size: int) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self.file.close)
-        self.chunk_size = chunk_size
+        self.chunk_size = chunk_size  # whole pages
         self._ends = [0]
         self._loaded: tuple[int, list[tuple[Any, ...]]] = (-1, [])
 
     def add(self, entries: list[Entry]) -> Span:
+        start = self._ends[-1]
         try:
-            self.file.write(pickle.dumps(list(map(tuple, entries)), pickle.HIGHEST_PROTOCOL))
+            for first in range(0, len(entries), _PAGE):
+                page = pickle.dumps(list(map(tuple, entries[first : first + _PAGE])), pickle.HIGHEST_PROTOCOL)
+                self._ends.append(self._ends[-1] + self.file.write(page))
             self.file.flush()
         except OSError as error:
             raise HarnessError(f"cannot write a temporary file ({error.strerror}); set TMPDIR") from error
-        self._ends.append(self.file.tell())
-        return self._ends[-2], self._ends[-1]
+        return start, self._ends[-1]
 
     def __getitem__(self, index: int) -> Entry:
-        chunk, place = divmod(index, self.chunk_size)
-        if self._loaded[0] != chunk:
-            start, end = self._ends[chunk : chunk + 2]
-            self._loaded = chunk, pickle.loads(os.pread(self.file.fileno(), end - start, start))
+        page, place = divmod(index, _PAGE)
+        if self._loaded[0] != page:
+            start, end = self._ends[page : page + 2]
+            self._loaded = page, pickle.loads(os.pread(self.file.fileno(), end - start, start))
         return tuple.__new__(Entry, self._loaded[1][place])
 
 

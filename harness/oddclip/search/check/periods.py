@@ -60,6 +60,12 @@ class Periods:
             self._run_together(self._cover(periods, done))
             periods = [each for each in self._found[covered:] if each[1] <= _LONGEST_COVERED]
 
+    def pass_together(self, clips: Array) -> bool:
+        """Runs clips beside each other, many to a batch. False if any clip has failed on the way."""
+        failures = len(self._prober.failures)
+        self._run_together(sorted(clips.tolist(), key=self._prober.scan.samples.__getitem__))
+        return len(self._prober.failures) == failures and len(self._strays) < _MOST_STRAYS
+
     def explain(self) -> None:
         """Looks for a period behind each failure of a length that has no cause yet."""
         prober, findings = self._prober, self._findings

@@ -13,7 +13,7 @@ from oddclip.search.check.audio import (
 )
 from oddclip.search.check.findings import OPEN, Diagnosis, Family, Findings
 from oddclip.search.check.periods import Periods
-from oddclip.search.check.prober import Prober
+from oddclip.search.check.prober import ALONE, Prober
 from oddclip.search.check.rows import try_quirks
 from oddclip.search.check.transcripts import (
     DENSE,
@@ -145,7 +145,13 @@ def audit(
         members = findings.open(family.members)
         members = members[~np.isin(members, list(prober.tried))]
         sample = rng.choice(members, min(len(members), _WIDER_SAMPLE if strays else size), replace=False)
-        if not any(prober.trial(index) for index in sample.tolist()):
+        # A batch of them stands for a run of each beside a healthy clip, but has neither rows nor probes.
+        is_plain = not (strays or prober.written or prober.probes_all)
+        if periods and is_plain and periods.pass_together(sample):
+            failed = any(prober.trial(index, [ALONE]) and prober.trial(index) for index in sample.tolist())
+        else:
+            failed = any(prober.trial(index) for index in sample.tolist())
+        if not failed:
             return True
         strays += explain()
     return False

@@ -124,7 +124,7 @@ class Prober:
         self.healthy_seconds = 3.0
         self._scratch = scratch
         self._envelopes: dict[tuple[Kind, str], Envelope] = defaultdict(Envelope)
-        self._probes_all = False  # once a probe has found something, its limits are being searched for
+        self.probes_all = False  # once a probe has found something, its limits are being searched for
 
     def trial(self, index: int, batches: Sequence[str] = BOTH) -> BatchFailure | None:
         """Runs a clip as it is."""
@@ -181,7 +181,7 @@ class Prober:
         answers: Answers = {}
         for batch in batches:
             if self._is_due(answers, batch):
-                job = self._job(self._batch_of(clip, batch), probes=self._probes_all)
+                job = self._job(self._batch_of(clip, batch), probes=self.probes_all)
                 (answers[batch],) = self._run([job], batch)
         return _decisive(answers)
 
@@ -214,7 +214,7 @@ class Prober:
             (float(self.scan.seconds[i]), clip.text or "") for i, clip in zip(indices, clips, strict=True)
         ]
         jobs = [
-            self._job(self._batch_of(clip, batch), probes=self._probes_all or not envelope.holds(*size))
+            self._job(self._batch_of(clip, batch), probes=self.probes_all or not envelope.holds(*size))
             for clip, envelope, size in zip(clips, envelopes, sizes, strict=True)
         ]
         answers = self._run(jobs, batch, memo=False)
@@ -261,7 +261,7 @@ class Prober:
                 return
             results = [Result(Verdict.ERROR, str(error))]
         for result in results:
-            self._probes_all = self._probes_all or found_by_probe(result)
+            self.probes_all = self.probes_all or found_by_probe(result)
             for probe in result.probes:
                 if probe["reached"] is None:
                     self.unprobed.setdefault(probe["why"], {})[Part(probe["part"])] = None
