@@ -72,6 +72,4 @@ def open_dataset(path: Path, hints: Hints) -> Dataset:
         raise UsageError(
             f"{path}: is an archive of a kind that check does not read; unpack it, or make it a tar"
         )
-    raise UsageError(
-        f"{path}: holds no dataset that oddclip knows; `oddclip check --help` lists the formats"
-    )
+    raise UsageError(f"{path}: holds no dataset that oddclip knows; `oddclip check --help` lists the formats")
