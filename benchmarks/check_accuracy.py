@@ -1,4 +1,4 @@
-"""Whether `oddclip check` names exactly the clips that fail when each one is really run.
+"""Whether `oddclip check` names exactly the clips that fail, or are left out, when each one is really run.
 
     python benchmarks/check_accuracy.py transformers/wav2vec2-ctc --clips 3000
 
@@ -21,7 +21,7 @@ import numpy as np
 import soundfile
 
 from oddclip import Session
-from oddclip.clips.clip import Recording
+from oddclip.clips.clip import Recording, WrittenRow
 from oddclip.runner.job import Job
 
 RATE = 16000
@@ -31,7 +31,7 @@ VOCABULARY = (
 )
 FAULTS = (
     "tiny short edge long brisk dense stutter empty foreign rate stereo flac float silent nan missing junk "
-    "cut misstated"
+    "cut misstated overlong"
 )
 
 
@@ -48,7 +48,7 @@ def speak(text: str, rate: int, chance: random.Random) -> Any:
 
 
 def make_clip(stem: Path, fault: str, chance: random.Random) -> dict[str, Any]:
-    text = sentence(chance, 40 if fault == "long" else chance.randint(2, 7))
+    text = sentence(chance, chance.randint(*{"long": (35, 50), "overlong": (80, 110)}.get(fault, (2, 7))))
     rate = chance.choice([8000, 44100]) if fault == "rate" else RATE
     wave = speak(text, rate, chance)
     if cut := {"tiny": (0, 500), "short": (400, 4000), "edge": (3276, 3284)}.get(fault):
@@ -78,25 +78,27 @@ def make_dataset(folder: Path, count: int, seed: int) -> list[dict[str, Any]]:
     return [make_clip(folder / f"{fault}-{n}", fault, chance) for n, fault in enumerate(plan[:count])]
 
 
-def recording(row: dict[str, Any]) -> Recording:
+def recording(row: dict[str, Any], form: str | None) -> Recording:
     """A file that cannot be measured has its stated duration, or a loader would filter it as empty."""
     path = Path(row["audio_filepath"])
     duration = row["duration"] if path.name.startswith(("missing", "junk")) else None
-    return Recording(path, text=row["text"], duration=duration)
+    # A step that reads NeMo's manifests goes by the stated duration, right or wrong.
+    stated = WrittenRow(form, None, row["text"], None, duration=row["duration"]) if form == "nemo" else None
+    return Recording(path, text=row["text"], duration=duration, row=stated)
 
 
 def run_each(name: str, rows: list[dict[str, Any]], size: int) -> dict[str, str]:
-    """The verdict of each clip that does not train and is not filtered, by its path."""
-    clips = [recording(row) for row in rows]
+    """The verdict of each clip that does not train, by its path."""
     failing = {}
     with Session() as session:
         step = session.step(name)
+        clips = [recording(row, step.toolkit.manifest) for row in rows]
         for done, clip in enumerate(clips, 1):
             batches = [clip] * size, [clip] + clips[:1] * max(1, size - 1)
             alone, beside = (session.pool.run(Job(step, tuple(batch))).verdict.value for batch in batches)
             bad = [verdict for verdict in (alone, beside) if verdict not in ("trained", "filtered")]
-            if bad and beside != "filtered":
-                failing[str(clip.path)] = bad[0]
+            if bad or beside == "filtered":
+                failing[str(clip.path)] = beside if beside == "filtered" else bad[0]
             if done % 100 == 0:
                 print(f"ran {done} of {len(clips)} clips", file=sys.stderr, flush=True)
     return failing
@@ -129,9 +131,12 @@ def main() -> int:
             print(f"{group['count']:6} {group['list']}: {group['title']}: {group['remedy']}", flush=True)
         start = time.monotonic()
         truth = run_each(arguments.step, rows, result["smallest_batch"])
-    named = {row["path"]: row["verdict"] for row in result["failing"]}
-    missed, wrong = sorted(truth.keys() - named), sorted(named.keys() - truth)
-    print(f"check: {len(named)} of {len(rows)} clips, {result['runs']} runs, {result['seconds']:.0f} s")
+    left_out = [row for row in result["warnings"] if row["verdict"] == "filtered"]
+    named = {row["path"]: row["verdict"] for row in [*left_out, *result["failing"]]}
+    said, seen = ({(path, each[path] == "filtered") for path in each} for each in (named, truth))
+    missed, wrong = (sorted(path for path, _ in each) for each in (seen - said, said - seen))
+    print(f"check: {len(result['failing'])} of {len(rows)} clips fail, and {len(left_out)} are left out")
+    print(f"check: {result['runs']} runs, {result['seconds']:.0f} s")
     print(f"running each: {len(truth)} clips, {time.monotonic() - start:.0f} s")
     print(f"missed: {missed}\nwrongly named: {wrong}")
     print(f"named with another verdict: {sum(named[path] != truth.get(path, named[path]) for path in named)}")
