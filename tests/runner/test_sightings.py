@@ -91,6 +91,11 @@ class Own(torch.nn.Conv1d):
     def forward(self, waves):
         return super().forward(waves[..., :64000])
 
+class Masking(torch.nn.Conv1d):
+    def forward(self, waves, is_short, always):
+        frames = super().forward(waves)
+        return frames.masked_fill(is_short[:, None, None], 1.0) if always or self.training else frames
+
 def step(batch):
     do = batch.options["do"]
     def note(mark):
@@ -106,7 +111,11 @@ def step(batch):
         rows = [(wave * torch.rand(1), text) if len(row[0]) < 8000 else row for row in rows]
     waves = pad_sequence([wave for wave, _ in rows], True)[:, None]
     waves = waves.abs() if "features" in do else waves
-    frames = (Own if "cut in its own layer" in do else torch.nn.Conv1d)(1, 8, 200, 200)(waves)
+    if "short clips get no frames" in do or "mask short clips in training" in do:
+        is_short = torch.tensor([len(wave) < 8000 for wave, _ in rows])
+        frames = Masking(1, 8, 200, 200)(waves, is_short, "no frames" in do)
+    else:
+        frames = (Own if "cut in its own layer" in do else torch.nn.Conv1d)(1, 8, 200, 200)(waves)
     note("f")
     frames = frames[..., :320] if "cut after the layer" in do else frames
     targets = torch.tensor([sum(map(ord, text)) / 1e3 for _, text in rows])
@@ -140,6 +149,7 @@ def test_a_waveform_with_a_gradient_costs_no_run_and_features_a_part_of_one(
         ("swap short clips", "4000 3s", "audio_unused"),
         ("front end for each clip, then swap short clips", "4000 3s", "transcript_unused"),
         ("no weight for short clips", "4000 3s", "transcript_unused"),
+        ("short clips get no frames", "4000 3s", "audio_unused"),
         ("cut after the layer", "6s,chars=9 3s", "audio_cut"),
         ("cut in its own layer", "6s,chars=9 3s", "audio_cut"),
     ],
@@ -147,3 +157,9 @@ def test_a_waveform_with_a_gradient_costs_no_run_and_features_a_part_of_one(
 def test_what_is_lost_around_the_first_layer_is_still_found(run_without_ctc, form, do, clips, code):
     result, _ = run_without_ctc(f"{form}, {do}", clips)
     assert result.reason_code == code, explain(result)
+
+
+def test_a_mask_that_only_training_applies_is_no_loss(run_without_ctc):
+    result, _ = run_without_ctc("mask short clips in training", "4000 3s")
+    assert result.verdict == "trained", explain(result)
+    assert "own mask" in result.probes[0]["why"]

@@ -58,6 +58,7 @@ class Order:
     alteration: Alteration | None = None
     usual_losses: Sequence[float] = ()  # the run may end at the first loss that differs from these
     usual_inputs: Sequence[int] = ()  # or at a first layer whose input is none of these
+    unmasked: bool = False  # the model's modules run in evaluation mode
     salt: int = 0  # gives the same clips other ids
 
 
@@ -141,6 +142,7 @@ def watch_orders(order: Order, toolkit: Toolkit) -> dict[str, Any]:
         "traced": order.traced,
         "usual_losses": list(order.usual_losses),
         "usual_inputs": list(order.usual_inputs),
+        "unmasked": order.unmasked,
         "describe": [toolkit.package, toolkit.module] if order.describe else None,
     }
 

@@ -134,9 +134,26 @@ class Prober:
             return _unmoved(part)
         if part == Part.RATE and _is_told_the_rate(trial, alteration.position):
             return "the step is told of this rate, so it may be the step's own"
-        if part == Part.AUDIO and altered.evidence.training.inputs != trial.evidence.training.inputs:
+        has_entered = altered.evidence.training.inputs != trial.evidence.training.inputs
+        if part == Part.AUDIO and has_entered and self._may_be_masked(trial, alteration):
             return "it entered the model and had no effect there, as under the model's own mask"
         return ""
+
+    def _may_be_masked(self, trial: Trial, alteration: Alteration) -> bool:
+        """Masks such as SpecAugment are off in evaluation mode. Audio without effect even there is lost."""
+        unmasked = self._unmasked(trial)
+        if not unmasked or self._altered(unmasked, alteration).fingerprint != unmasked.fingerprint:
+            return True
+        return not self._responds_unmasked
+
+    @cached_property
+    def _responds_unmasked(self) -> bool:
+        unmasked = self._unmasked(self._control)
+        return bool(unmasked and _moves(unmasked, self._altered(unmasked, Alteration(Part.AUDIO, 0))))
+
+    def _unmasked(self, trial: Trial) -> Trial | None:
+        again = self._run(replace(trial.order, unmasked=True, describe=False))
+        return again if again.judgement.verdict == Verdict.TRAINED else None
 
     def _doubt_from_the_next_seed(self, trial: Trial, alteration: Alteration) -> str:
         again = self._run(replace(trial.order, seed=(trial.order.seed + 1) % (MOST_SEED + 1)))

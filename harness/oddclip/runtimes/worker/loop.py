@@ -28,11 +28,16 @@ def intercept_modules(torch):
         if loop is None:
             return call(*args, **kwargs)
         inward = int(not loop.depth and loop.enter(args[0], (args[1:], kwargs)))
+        training = [each for each in args[0].modules() if each.training] if inward and loop.unmasked else []
+        for each in training:
+            each.training = False
         loop.depth += inward
         try:
             returned = call(*args, **kwargs)
         finally:
             loop.depth -= inward
+            for each in training:
+                each.training = True
         if loop.fingerprints and len(args) == 2 and loop.round and not loop.round.has_first_layer:
             loop.leave(args[0], args[1], returned)
         return returned
@@ -84,6 +89,7 @@ class Loop(object):
         self.compare = compare
         self.fingerprints = fingerprints
         self.most_batches = most_batches
+        self.unmasked = False  # whether the model is called in evaluation mode, which turns its masks off
         self.depth = 0  # above 0 inside a fetch, a forward or a backward pass
         self.modules = {}  # type: Dict[int, Any]  # the outermost ones, whose weights are looked at later
         self.latest = None  # type: Optional[Pass]

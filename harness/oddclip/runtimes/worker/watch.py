@@ -35,6 +35,7 @@ class Watch(object):
         self.device = orders["device"]
         self.usual_losses = orders["usual_losses"]  # a probe has its answer at the first loss that differs
         self.usual_inputs = orders["usual_inputs"]  # or sooner, at a first layer that is given another
+        self.unmasked = orders["unmasked"]
         self.pid = os.getpid()
         self.publishes = False  # as it goes, since nobody will ask this process for its facts
         self.describe = dict  # type: Any  # more facts for the last word
@@ -70,6 +71,7 @@ class Watch(object):
         self.torch = torch
         most_batches = self.goal and self.goal["most_batches"]
         self.loop = Loop(torch, self._review, self._compare, self.fingerprints, most_batches)
+        self.loop.unmasked = self.unmasked
         when_imported("torch.utils.data", lambda _: self.loop.attach())
         self._watch_updates()
         self._watch_backward()
