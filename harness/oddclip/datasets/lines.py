@@ -68,6 +68,9 @@ def encoding_note(path: Path) -> str | None:
     if not (codec := encoding_of(path)).startswith("utf"):
         return f"{path} is not all UTF-8, and was read as {codec}; if that is wrong, save it as UTF-8."
     with open_verbatim(path) as stream:
+        if all(without_strays(block) == block for block in iter(partial(stream.read, 1 << 20), "")):
+            return None
+        stream.seek(0)
         for number, line in enumerate(iter(partial(stream.readline, LONGEST_LINE), ""), 1):
             if without_strays(line) != line:
                 return (

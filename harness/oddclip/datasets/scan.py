@@ -312,6 +312,7 @@ class _Reader:
                 [sys.executable, "-c", code, *sys.path],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # numpy's threads spin as they start
                 pass_fds=(theirs.fileno(), spool, self._scratch.fileno()),
                 start_new_session=True,  # Ctrl-C is for the parent to handle
             )
