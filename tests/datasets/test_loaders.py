@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 import sample_corpora as corpora
+import sample_datasets as manifests
 from oddclip.datasets.copies import write_copy
 from oddclip.datasets.dataset import Hints, Share
 from oddclip.datasets.recognition import open_dataset
@@ -188,3 +189,59 @@ def test_kaldiio_and_kaldi(tmp_path, run):
         found = subprocess.check_output(line.split(), text=True).split()[1::2]
     """
     assert run_in("kaldi", tmp_path, code, tmp_path) == ["1", "1.5", "0.75"]
+
+
+def test_fairseq(tmp_path, run):
+    cleaned(manifests.fairseq(tmp_path / "wav2vec"), "clean.tsv")
+    cleaned(corpora.fairseq_slices(tmp_path / "s2t"), "clean.tsv")
+    code = """
+        from fairseq.data import FileAudioDataset
+        from fairseq.data.audio.speech_to_text_dataset import SpeechToTextDatasetCreator
+        clips = FileAudioDataset("wav2vec/clean.tsv", 16000)
+        assert len(open("wav2vec/clean.ltr").readlines()) == len(clips)
+        rows = SpeechToTextDatasetCreator._load_samples_from_tsv("s2t", "clean")
+        found = [[len(clips[each]["source"]) for each in range(len(clips))], [r["tgt_text"] for r in rows]]
+    """
+    assert run("fairseq", code) == [SIZES[:2], [text for _, text in LEFT]]
+
+
+def test_speechbrain(tmp_path, run):
+    cleaned(manifests.speechbrain_csv(tmp_path / "a"), "clean.csv")
+    cleaned(manifests.speechbrain_json(tmp_path / "b"), "clean.json")
+    code = """
+        from speechbrain.dataio.dataio import load_data_csv, load_data_json, read_audio
+        both = [load_data_csv("a/clean.csv", {"data_root": "a"})]
+        both.append(load_data_json("b/clean.json", {"data_root": "b"}))
+        found = [[len(read_audio(row["wav"])) for row in rows.values()] for rows in both]
+    """
+    assert run("speechbrain", code) == [SIZES[:2]] * 2
+
+
+def test_lhotses_cuts_and_its_reader_of_ljspeech(tmp_path, run):
+    code = """
+        from lhotse import CutSet, Recording
+        for name, size, _ in CLIPS:
+            soundfile.write(name + ".wav", noise(size), 16000)
+        CutSet([Recording.from_file(name + ".wav").to_cut() for name, _, _ in CLIPS]).to_file("cuts.jsonl.gz")
+        found = None
+    """
+    run("lhotse", code)
+    cleaned(tmp_path / "cuts.jsonl.gz", "clean.jsonl.gz")
+    cleaned(manifests.ljspeech_folder(tmp_path / "lj"), "clean-lj")
+    code = """
+        from lhotse import load_manifest
+        from lhotse.recipes import prepare_ljspeech
+        both = load_manifest("clean.jsonl.gz"), prepare_ljspeech("clean-lj")["recordings"]
+        found = [[each.load_audio().size for each in manifest] for manifest in both]
+    """
+    assert run("lhotse", code) == [SIZES, SIZES[:2]]
+
+
+def test_an_audio_folder(tmp_path, run):
+    cleaned(manifests.audio_folder(tmp_path / "folder"))
+    code = """
+        import datasets
+        rows = datasets.load_dataset("audiofolder", data_dir="clean")["train"]
+        found = [len(row["audio"]["array"]) for row in rows]
+    """
+    assert run("transformers", code) == SIZES[:2]
