@@ -220,6 +220,11 @@ def _fourier(operator, signal, dims, *args):
     return result.to(torch.complex32 if result.is_complex() else torch.float16)
 
 
+def _histogram(operator, values, *args):
+    """A GPU counts whole numbers too."""
+    return operator(values.double(), *args).to(values.dtype)
+
+
 def _to_copy(operator, tensor, **kwargs):
     return operator(tensor, **kwargs | {"non_blocking": False, "pin_memory": False})
 
@@ -230,6 +235,7 @@ SPECIAL = {
     **dict.fromkeys(["_softmax_backward_data", "_log_softmax_backward_data"], _softmax_backward),
     **dict.fromkeys(["_fft_r2c", "_fft_c2c", "_fft_c2r"], _fourier),
     "_to_copy": _to_copy,
+    "histc": _histogram,
 }
 
 
