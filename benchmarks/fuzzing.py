@@ -10,12 +10,14 @@ import argparse
 import ast
 import math
 import statistics
+from collections.abc import Iterator
 from pathlib import Path
 
 from oddclip import Session
 from oddclip.runner.job import Job
 from oddclip.search.core import Search, Stop, Stopped
 from oddclip.search.fuzz.campaign import Campaign, Memory
+from oddclip.search.twin import Hit
 
 FILE = Path(__file__).with_name("rare_faults.py")
 FAULTS = [
@@ -26,12 +28,12 @@ FAULTS = [
 
 
 class UntilFound(Campaign):
-    def _explore(self, search: Search) -> None:
+    def _explore(self, search: Search) -> Iterator[Hit]:
         if self.findings:
             for finding in self.findings.values():
                 finding.is_pending = False
             raise Stopped(Stop.OUT_OF_RUNS)
-        super()._explore(search)
+        return super()._explore(search)
 
 
 def first_failure(
