@@ -77,7 +77,7 @@ def _lines(path: Path) -> Iterator[Member]:
 def _value_of(line: str) -> Any:
     try:
         return _decode_strict(line)  # several times as fast, but takes no NaN or raw tab
-    except ValueError:
+    except (ValueError, msgspec.DecodeError):
         value, end = _decode(line)
     if end < len(line):
         raise json.JSONDecodeError("Extra data", line, end)

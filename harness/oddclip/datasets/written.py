@@ -76,7 +76,7 @@ class JsonLayout:
         oddities = []
         try:
             row = _decode(line)
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError, msgspec.DecodeError):
             row = _tolerantly(line.strip())
             oddities += [("is not strict JSON, as with a raw tab", False)] if _is_clean(line) else []
         return _structure(row), oddities + self._oddities(row, entry, rate)
