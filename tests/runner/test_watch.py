@@ -151,11 +151,15 @@ def test_a_zeroed_ctc_loss_beside_another_loss_is_a_note(run_fuller):
 MASKED = """
 def step(batch):
     import torch
-    model = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(50, 1))
+    class Masking(torch.nn.Linear):
+        def forward(self, rows):
+            is_heard = torch.tensor([[clip.samples > 400 or not self.training] for clip in batch.clips])
+            return super().forward(rows * is_heard)
+    model = torch.nn.utils.parametrizations.weight_norm(Masking(50, 1))
     assert model.weight.shape == (1, 50)
     files = [open(clip.path, "rb").read() for clip in batch.clips]
     heard = model(torch.tensor([list(file[-50:]) for file in files]).float())
-    loss = heard[[clip.samples > 400 for clip in batch.clips]].mean()
+    loss = heard.mean()
     loss.backward()
     return loss.item()
 """

@@ -144,7 +144,9 @@ class Prober:
         unmasked = self._unmasked(trial)
         if not unmasked or self._altered(unmasked, alteration).fingerprint != unmasked.fingerprint:
             return True
-        return not self._responds_unmasked
+        # A clip that is lost whole is told of by its transcript.
+        transcript = self._probe(trial, Part.TRANSCRIPT, alteration.position)
+        return transcript.reached is False or not self._responds_unmasked
 
     @cached_property
     def _responds_unmasked(self) -> bool:
