@@ -1,6 +1,7 @@
 """The commands that judge a dataset, and join the shards of any run."""
 
 import argparse
+import gc
 import json
 import sys
 from collections.abc import Callable, Iterator
@@ -71,6 +72,7 @@ def check_command(arguments: argparse.Namespace) -> int:
     Lhotse Shar, NeMo's tarred set or input_cfg, MLS, GigaSpeech, or a folder of any of these or of audio.
     Exit status: 1 if a clip fails or a line is broken, and 4 if too few are vouched for.
     """
+    gc.set_threshold(100_000)  # rows make millions of objects and no cycles, so most collections are wasted
     flags = {name: getattr(arguments, name) for name in (*_FLAGS, *(f"{role}_column" for role in _ROLES))}
     with session_from(arguments) as session:
         return _show_check(lambda: session.check(arguments.step, arguments.dataset, **flags), arguments.json)

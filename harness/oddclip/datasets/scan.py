@@ -1,5 +1,6 @@
 """A whole dataset, measured: numbers in memory, and the entries in a temporary file."""
 
+import gc
 import io
 import os
 import pickle
@@ -352,6 +353,7 @@ def serve(pipe: int, scratch: int, parent: int) -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=follow_parent, daemon=True).start()
+    gc.freeze()  # what was imported stays, so no collection need look at it
     connection = Connection(pipe)
     with suppress(EOFError, OSError, KeyboardInterrupt):
         while True:
