@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oddclip.clips.alteration import Alteration, alter
 from oddclip.clips.clip import ClipSpec, StagedClip
@@ -14,6 +14,9 @@ from oddclip.runner.settings import show_scalar
 from oddclip.runtimes.facts import Outcome
 from oddclip.toolkits.commands import FILLED, fill, fill_words, project_of
 from oddclip.toolkits.toolkit import Command, Function, Toolkit
+
+if TYPE_CHECKING:
+    from oddclip.datasets.utterances import Utterance
 
 FILLED_FOLDER = "filled"
 
@@ -106,30 +109,36 @@ def stage(order: Order, folder: Path, toolkit: Toolkit) -> tuple[list[StagedClip
         "minds_helpers": order.minds_helpers,
         "watch": watch_orders(order, toolkit),
     }
+    rates = [clip.sample_rate for clip in plain]
     if isinstance(order.code, Command):
-        rates = [clip.sample_rate for clip in plain]
         return plain, request | command_request(order, order.code, folder, clips, healthy, rates)
     return plain, request | {
         "do": "setup" if order.is_setup else "step",
         "function": order.code.name,
         "clips": [vars(clip) | {"extra": dict(clip.extra), "row": None} for clip in clips],
         "healthy": [vars(clip) | {"extra": dict(clip.extra), "row": None} for clip in healthy],
-        "manifest": _manifest(folder, clips, plain),
+        "manifest": _manifest(folder, clips, rates),
         "options": dict(order.options),
         "seed": order.seed,
         "phase": order.phase,
     }
 
 
-def _manifest(folder: Path, clips: Sequence[StagedClip], unaltered: Sequence[StagedClip]) -> str | None:
+def _manifest(folder: Path, clips: Sequence[StagedClip], rates: Sequence[int]) -> str | None:
     """For a function, the clips' rows as their dataset has them, if they come with any."""
     if not clips or not (row := clips[0].row):
         return None
-    from oddclip.datasets.writing import Utterance, write_dataset
+    from oddclip.datasets.writing import write_dataset
 
-    pairs = zip(clips, unaltered, strict=True)
-    rows = [Utterance(clip, folder / "clips" / clip.file, before.sample_rate) for clip, before in pairs]
+    rows = _utterances(folder, clips, rates)
     return os.path.relpath(write_dataset(row.form, folder / row.form, rows, [])[0], folder)
+
+
+def _utterances(folder: Path, clips: Sequence[StagedClip], rates: Sequence[int]) -> list["Utterance"]:
+    from oddclip.datasets.utterances import Utterance
+
+    pairs = zip(clips, rates, strict=True)
+    return [Utterance(clip, folder / "clips" / clip.file, rate) for clip, rate in pairs]
 
 
 def watch_orders(order: Order, toolkit: Toolkit) -> dict[str, Any]:
@@ -161,9 +170,7 @@ def command_request(
     """
     from oddclip.datasets.writing import Utterance, write_dataset
 
-    odd = [
-        Utterance(clip, folder / "clips" / clip.file, rate) for clip, rate in zip(clips, rates, strict=True)
-    ]
+    odd = _utterances(folder, clips, rates)
     others = [Utterance(clip, folder / "healthy" / clip.file) for clip in healthy]
     sets = (odd, others) if order.phase == "train" else (others, odd)
     values = {"count": str(len(clips)), "device": order.device, "seed": str(order.seed)}
