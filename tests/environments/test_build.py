@@ -19,6 +19,8 @@ def test_a_lock_holds_versions_when_newer_ones_appear(kit, registry):
     registry.add_wheel("features", "2.0")
     assert kit.show('v("features"), v("decoder")') == "1.0 1.0"
     assert any("building the environment of kit 1.0" in line for line in kit.log.messages)
+    size = read_lock(kit.lock).megabytes
+    assert kit.log.messages[1] == f"  4 packages, about {size} MB on disk"
 
 
 def test_a_warm_run_asks_nothing_of_the_network_and_keeps_its_bytecode(kit, registry, monkeypatch):

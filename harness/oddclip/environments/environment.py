@@ -1,6 +1,7 @@
 """The Python that a toolkit's steps run on: built from a release's lock if need be, and that lock."""
 
 import json
+import math
 import os
 import platform
 import shutil
@@ -17,7 +18,15 @@ from oddclip.environments import store
 from oddclip.environments.additions import as_requirement, parse_addition
 from oddclip.environments.cuda import CudaBuild, torch_backend
 from oddclip.environments.installer import Installer
-from oddclip.environments.lock import OF_CUDA, Lock, constraints_of, lock_of, render_lock, requirements_of
+from oddclip.environments.lock import (
+    OF_CUDA,
+    Lock,
+    constraints_of,
+    describe_size,
+    lock_of,
+    render_lock,
+    requirements_of,
+)
 from oddclip.environments.overlay import Base, build_overlay
 from oddclip.environments.packages import (
     PRELOAD,
@@ -153,11 +162,12 @@ def build_environment(toolkit: Toolkit, release: Release) -> Path:
         require_linux()
         started = time.monotonic()
         log.info("building the environment of %s, once, in %s", installer.subject, folder)
+        lock = lock_of(toolkit, release)
+        log.info("  %s", describe_size(release, lock))
         if not release.lock.exists():
             log.info(
                 "  it has no lock, so it gets today's versions; `oddclip env lock %s` pins them", toolkit.name
             )
-        lock = lock_of(toolkit, release)
         _install_programs(installer, release, lock.conda, folder)
         _install_libraries(installer, release, lock.pypi, folder)
         if not _has_own_python(release):
@@ -204,12 +214,13 @@ def _write_lock(toolkit: Toolkit, release: Release, kept: Lock) -> Lock:
         _install_libraries(installer, release, kept.pypi, folder, {"UV_TORCH_BACKEND": ""})
         installed = installed_versions(installer, pip)
         cuda = cuda_build_of(installer, pip.python) if "torch" in installed else None
+        megabytes = math.ceil(store.size_of(folder) / 1e6)
     pypi = {
         name: version
         for name, version in installed.items()
         if (not asked[name].url if name in asked else from_conda.get(name) != version)
     }
-    lock = Lock(conda, pypi, cuda)
+    lock = Lock(conda, pypi, cuda, megabytes)
     write_text(release.lock, render_lock(lock))
     return lock
 

@@ -13,6 +13,7 @@ from oddclip.environments.cuda import KERNEL, CudaBuild, torch_backend
 from oddclip.errors import UsageError
 from oddclip.files.tables import Table, read_table
 from oddclip.toolkits.toolkit import Release, Toolkit
+from oddclip.units import counted
 
 FORMAT = 1
 # What torch brings with it. Each build of torch asks for its own versions of these.
@@ -28,6 +29,25 @@ class Lock:
     conda: Mapping[str, str] = field(default_factory=dict)
     pypi: Mapping[str, str] = field(default_factory=dict)
     cuda: CudaBuild | None = None  # what its torch runs on
+    megabytes: int | None = field(default=None, compare=False)  # of its environment's files, as measured
+
+
+def describe_size(release: Release, lock: Lock) -> str:
+    """For someone who is about to wait for its build."""
+    if not (lock.conda or lock.pypi):
+        wanted = " ".join((*release.pypi, *release.pypi_no_deps, *release.pypi_no_isolation))
+        return "its size is not known beforehand" + (
+            "; torch alone takes several GB" if "torch" in wanted else ""
+        )
+    packages = counted(len(lock.conda) + len(lock.pypi), "package")
+    if lock.megabytes is None:
+        is_large = any(name.startswith("nvidia-") for name in lock.pypi) and torch_backend() != "cpu"
+        return f"{packages}, " + (
+            "several GB with CUDA's libraries" if is_large else "of a size not measured"
+        )
+    size = f"{lock.megabytes / 1000:.1f} GB" if lock.megabytes >= 1000 else f"{lock.megabytes} MB"
+    other_torch = " with its usual torch" if torch_backend() and "torch" in lock.pypi else ""
+    return f"{packages}, about {size} on disk{other_torch}"
 
 
 def pin_lines(pins: Mapping[str, str]) -> list[str]:
@@ -43,6 +63,8 @@ def constraints_of(pins: Mapping[str, str]) -> str:
 
 def render_lock(lock: Lock) -> str:
     lines = ["# Written by `oddclip env lock`.", f"format = {FORMAT}"]
+    if lock.megabytes is not None:
+        lines.append(f"megabytes = {lock.megabytes}")
     if lock.cuda:
         lines += [
             "",
@@ -58,10 +80,10 @@ def render_lock(lock: Lock) -> str:
 def read_lock(path: Path) -> Lock:
     table = read_table(path)
     table.check_format(FORMAT)
-    table.allow("format", "cuda", "conda", "pypi")
+    table.allow("format", "megabytes", "cuda", "conda", "pypi")
     pypi = {str(canonicalize_name(name)): version for name, version in _pins(table.table("pypi")).items()}
     cuda = _cuda(table.table("cuda")) if "cuda" in table.values else _cuda_of_pins(pypi)
-    return Lock(_pins(table.table("conda")), pypi, cuda)
+    return Lock(_pins(table.table("conda")), pypi, cuda, table.optional("megabytes", int))
 
 
 def lock_of(toolkit: Toolkit, release: Release) -> Lock:
