@@ -23,7 +23,7 @@ from oddclip.environments.installer import (
     index_variables,
     settings_files,
 )
-from oddclip.environments.lock import OF_CUDA, Lock, constraints_of
+from oddclip.environments.lock import OF_CUDA, Lock, constraints_of, describe_size
 from oddclip.environments.packages import PRELOAD, PRELOAD_FILE, conda_specs, find_uv, install_conda, pip_for
 from oddclip.errors import HarnessError
 from oddclip.files.paths import cache_folder
@@ -141,6 +141,7 @@ def build_image(engine: Engine, toolkit: str, release: Release, lock: Lock) -> s
         image = tag
     if not find_image(engine, image):
         require_linux()
+        log.info(f"the image of {toolkit} {release.label}: {describe_size(release, lock)}")
         for parent, layer, tag in steps:
             with store.exclusive(store.folder_for("image", tag.rpartition("-")[2])):
                 if not find_image(engine, tag):
