@@ -95,6 +95,22 @@ def test_news_comes_first_and_silence_before_a_crash():
     assert "Cause 3." in "\n".join(summarize([*known, *new], verbose=True))
 
 
+def test_a_note_on_the_step_is_told_once_and_one_on_a_defect_stays_with_it():
+    results = [failure("1", notes=["no torch", "its own"]), failure("2", signature="F", notes=["no torch"])]
+    for text in ("\n".join(summarize(results)), job_summary(results)):
+        assert (text.count("no torch"), text.count("note     its own")) == (1, 1)
+
+
+def test_an_older_release_is_called_so_and_comes_last():
+    results = [failure("1", release=release) for release in ("1.9", "1.10")]
+    names = [section.title.partition(":")[0] for section in sections_of(results)]
+    assert names == ["train.py 1.10", "train.py 1.9, an older release"]
+
+
+def test_a_clip_that_is_lost_beside_healthy_ones_has_a_guard():
+    assert only_defect(failure("40s", "2s", verdict="dropped")).fix
+
+
 @pytest.mark.slow
 def test_a_finding_is_one_defect_over_steps_and_verdicts_and_heads_its_repro(project):
     project.write("kit/toolkit.toml", TOOLKIT)

@@ -1,8 +1,12 @@
 """The pages, in a real browser."""
 
 import json
-import shlex
+import os
 import shutil
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -102,14 +106,37 @@ def test_a_real_recording_stays_out_of_the_page(folder):
 
 
 @needs_browser
-def test_defects_lead_the_page_with_a_command_that_shows_them(visit, folder):
+def test_defects_lead_the_page(visit):
     page = visit("run.html")
     defect = page.locator("#new article")
     assert defect.bounding_box()["y"] < page.locator("#matrix").bounding_box()["y"]
     assert "Short clips (159 to 400 samples) crash the step." in defect.inner_text()
     assert "train.py:8" in defect.inner_text()
-    command = shlex.split(defect.get_by_text("oddclip try").inner_text())
-    assert "crashed" in Project(folder / "again").call("try", f"../{command[2]}", *command[3:]).stdout
+    assert f"Written {datetime.now(UTC):%Y}-" in page.inner_text("header")
+
+
+@needs_browser
+def test_the_commands_on_a_page_show_the_defect_and_fix_it(visit, folder):
+    def paste(command):
+        variables = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        return subprocess.run(command, shell=True, cwd=folder, env=variables, capture_output=True, text=True)
+
+    page = visit("run.html")
+    rerun, fix = page.locator("#new article code", has_text="oddclip ").all_inner_texts()
+    page.locator(".matrix").get_by_label("tiny-beside-long-400: crashed").click()
+    for command in (rerun, page.locator("dialog pre", has_text="oddclip ").inner_text()):
+        assert "train.py:step  crashed" in paste(command).stdout
+    assert paste(f"{fix} --max 1s").returncode == 0
+    assert "train.py:step  rejected" in paste(f"{rerun} --guard guard.py").stdout
+
+
+@needs_browser
+def test_checks_page_fits_a_phone_with_each_failing_clip_and_its_reason(visit):
+    page = visit("check.html")
+    page.set_viewport_size({"width": 390, "height": 700})
+    reason = page.locator(".clips .reason").bounding_box()
+    assert max(reason["x"] + reason["width"], page.evaluate("document.documentElement.scrollWidth")) <= 390
+    assert all(flag in page.inner_text("main") for flag in ("--report", "--write"))
 
 
 @needs_browser

@@ -5,9 +5,12 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
 
 from oddclip.clips.clip import SyntheticClip
 from oddclip.clips.spec import parse_clips
@@ -42,6 +45,9 @@ _ODDITIES: dict[str, Callable[[SyntheticClip], object]] = {
     LONG: lambda clip: clip.samples > 15 * clip.rate,
     "other formats of file": lambda clip: clip.format != "wav" or clip.encoding,
     "very loud or quiet clips": lambda clip: clip.gain,
+    "rows without audio": lambda clip: clip.omit == "audio",
+    "rows without a transcript": lambda clip: clip.omit == "text",
+    "segments of longer recordings": lambda clip: {"offset", "within"} & {*clip.row_keys},
     "unusual rows of a dataset": lambda clip: clip.row_keys,
 }
 # What `oddclip guard` measures.
@@ -135,14 +141,16 @@ class Defect:
 
     @property
     def fix(self) -> str:
-        """The command that writes a guard, if it fails on equal clips whose oddity a guard can see."""
+        """The command that writes a guard, if one clip is at fault, for an oddity that a guard can see."""
         for result in (self.example, *self.results):
             kinds, words = _oddities_of(result), shlex.split(result.rerun)
             flags = [word for word in words[3 + len(result.clips) :] if word != "--strict"]
             # A case with options of its own is rerun with `run`, and a guard would be measured without them.
             is_plain = words[1:2] == ["try"] and not setting_of(result) and "--guard" not in flags
             is_measured = is_plain and result.verdict in EFFECTS and kinds
-            if is_measured and len(set(clips_of(result))) == 1 and _GUARDED.issuperset(kinds):
+            # A crash among unequal clips may be the batch's fault. A clip that is lost is lost by itself.
+            is_alone = len(set(clips_of(result))) == 1 or result.verdict in (Verdict.DROPPED, Verdict.MISREAD)
+            if is_measured and is_alone and _GUARDED.issuperset(kinds):
                 return shlex.join(["oddclip", "guard", result.step, "--out", "guard.py", *flags])
         return ""
 
@@ -186,14 +194,24 @@ def sections_of(results: Sequence[Result]) -> list[Section]:
     for defect in (Defect(tuple(each)) for each in gathered.values()):
         defects[defect.label, heading_of(defect.example)].append(defect)
     totals = Counter(map(heading_of, results))
-    sections = []
-    for (label, heading), each in sorted(defects.items(), key=lambda item: LABELS.index(item[0][0])):
+    older, sections = _of_older_releases(results), []
+    for label, heading in sorted(defects, key=lambda key: (LABELS.index(key[0]), key[1] in older)):
+        each, name = defects[label, heading], f"{heading}, an older release" if heading in older else heading
         noun = {"ERROR": "error", "FAILED": "new defect"}.get(label, "defect")
         failing = sum(len(defect.results) for defect in each)
-        title = f"{heading}: {counted(len(each), noun)} ({failing:,} of {counted(totals[heading], 'case')})"
+        title = f"{name}: {counted(len(each), noun)} ({failing:,} of {counted(totals[heading], 'case')})"
         each.sort(key=lambda defect: (_severity(defect.example), -len(defect.results)))
         sections.append(Section(label, title, each))
     return sections
+
+
+def general_notes(results: Sequence[Result]) -> list[str]:
+    """Notes that are about a step and not about one defect, and so are told once."""
+    seen_with: dict[str, set[object]] = defaultdict(set)
+    for result in results:
+        for note in result.notes:
+            seen_with[note].add(_key(result) if result.known or result.objection else None)
+    return [note for note, keys in seen_with.items() if len(keys) > 1]
 
 
 def subject_of(step: str) -> str:
@@ -226,6 +244,15 @@ def clips_of(result: Result) -> list[SyntheticClip]:
     return [clip for spec in result.clips for clip in synthetic(spec)]
 
 
+def _of_older_releases(results: Sequence[Result]) -> set[str]:
+    """The headings of releases that ran beside a newer one."""
+    versions: dict[str, dict[str, Version]] = defaultdict(dict)
+    for result in {heading_of(each): each for each in results}.values():
+        with suppress(InvalidVersion):
+            versions[subject_of(result.step)][heading_of(result)] = Version(result.release or "")
+    return {name for each in versions.values() for name in each if each[name] < max(each.values())}
+
+
 def _oddities_of(result: Result) -> list[str]:
     clips = set(clips_of(result))
     return [kind for kind, is_so in _ODDITIES.items() if any(map(is_so, clips))]
@@ -242,7 +269,10 @@ def _key(result: Result) -> object:
         return result.finding.get("name") if result.finding else result.cause
     objection = result.objection if result.objection != result.reason else None
     what = result.signature or result.reason
-    return result.verdict, what, objection, result.report, result.grace, setting_of(result)
+    report = (
+        None if result.verdict == Verdict.ERROR else result.report
+    )  # what could not be tested has one cause
+    return result.verdict, what, objection, report, result.grace, setting_of(result)
 
 
 def _severity(result: Result) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from oddclip.errors import UsageError
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.defects import sections_of, setting_of
+from oddclip.reports.defects import general_notes, sections_of, setting_of
 from oddclip.reports.summary import details, probe_tally, record_changes, tally, tell
 from oddclip.runner.explanation import printable
 from oddclip.runner.result import Result
@@ -59,6 +59,7 @@ def job_summary(results: Sequence[Result]) -> str:
         rows=[[step, *(count[name] for name in [*verdicts, "new"])] for step, count in counts.items()],
         changes="\n".join(record_changes(results)),
         sections=sections_of(results),
+        notes=general_notes(results),
         details=details,
         printable=printable,
     ).encode("utf-8", "backslashreplace")

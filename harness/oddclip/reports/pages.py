@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ def render(template: str, *, script: str | None = None, data: Any = None, **valu
         script=Markup(code),
         script_digest=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
         data=Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")),
+        now=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         **values,
     )
 

@@ -22,6 +22,7 @@ from oddclip.judge.verdict import Verdict
 from oddclip.reports.defects import (
     Defect,
     Section,
+    general_notes,
     heading_of,
     sections_of,
     setting_of,
@@ -104,6 +105,7 @@ def run_page(results: Sequence[Result], earlier: Mapping[str, Result]) -> str:
         subjects=listed(list(dict.fromkeys(map(heading_of, results))), 20),
         meanings=_MEANINGS,
         probes=probe_tally(results),
+        notes=[printable(note) for note in general_notes(results)],
         record_changes="\n".join(record_changes(results)),
         changed=sum(bool(row["earlier"]) for row in rows) if earlier else None,
         verdicts=[verdict for verdict in Verdict if any(result.verdict == verdict for result in results)],

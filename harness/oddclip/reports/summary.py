@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oddclip.judge.verdict import Verdict
-from oddclip.reports.defects import Defect, sections_of, setting_of
+from oddclip.reports.defects import Defect, general_notes, sections_of, setting_of
 from oddclip.runner.explanation import explain, printable, summary_of
 from oddclip.runner.result import Result
 from oddclip.units import counted, listed
@@ -40,7 +40,7 @@ def probe_tally(results: Sequence[Result]) -> str:
 
 def summarize(results: Sequence[Result], *, verbose: bool = False) -> list[str]:
     """Lines for a terminal: each defect once and the worst first, then remarks and the tally."""
-    sections = sections_of(results)
+    sections, general = sections_of(results), general_notes(results)
     known = sum(len(section.defects) for section in sections if section.label == "KNOWN")
     is_brief = not verbose and known > MOST_TOLD_IN_FULL
     has_news = any(section.label != "KNOWN" for section in sections)
@@ -50,13 +50,13 @@ def summarize(results: Sequence[Result], *, verbose: bool = False) -> list[str]:
         is_short = is_brief and section.label == "KNOWN"
         # Many known defects would push the news off the screen.
         for defect in [] if is_short and has_news else section.defects:
-            lines += [*tell(defect, in_full=not is_short, verbose=verbose), ""]
+            lines += [*tell(defect, in_full=not is_short, verbose=verbose, omit=general), ""]
     if is_brief:
         lines += ["-v tells each known defect in full.", ""]
     lines += [
         *_twins(results),
         *_rates(results),
-        *_remarks(results),
+        *_remarks(results, general),
         *record_changes(results),
         tally(results),
     ]
@@ -86,7 +86,9 @@ def record_changes(results: Sequence[Result]) -> list[str]:
     return [printable(line) for line in lines]
 
 
-def tell(defect: Defect, *, in_full: bool = True, verbose: bool = False) -> list[str]:
+def tell(
+    defect: Defect, *, in_full: bool = True, verbose: bool = False, omit: Sequence[str] = ()
+) -> list[str]:
     """The verdict and the headline, and under them the `details`."""
     lines = textwrap.wrap(
         printable(defect.headline),
@@ -96,16 +98,22 @@ def tell(defect: Defect, *, in_full: bool = True, verbose: bool = False) -> list
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return lines + details(defect, in_full=in_full, verbose=verbose)
+    return lines + details(defect, in_full=in_full, verbose=verbose, omit=omit)
 
 
-def details(defect: Defect, *, in_full: bool = True, verbose: bool = False) -> list[str]:
-    """Where it is, how to see it and how to fix it. `in_full` adds the batch, the error and the numbers."""
+def details(
+    defect: Defect, *, in_full: bool = True, verbose: bool = False, omit: Sequence[str] = ()
+) -> list[str]:
+    """Where it is, how to see it and how to fix it.
+
+    `in_full` adds the batch, the error, the numbers, and the notes that are not in `omit`.
+    """
     example = defect.example
     lines = _rows({"at": defect.place, "seen in": defect.extent})
     if in_full:
         cause = None if example.cause == defect.headline else example.cause
-        told = replace(example, case=None, cause=cause, finding=None)
+        notes = [note for note in example.notes if note not in omit]
+        told = replace(example, case=None, cause=cause, finding=None, notes=notes)
         rows = explain(told, traceback=verbose and not example.known).splitlines()[1:]
         lines += _rows({"cases": listed(defect.cases, 1000 if verbose else 4) if defect.cases[1:] else ""})
         lines += [f"  {line}" for line in rows]
@@ -145,11 +153,13 @@ def _rates(results: Sequence[Result]) -> list[str]:
     return lines
 
 
-def _remarks(results: Sequence[Result]) -> list[str]:
+def _remarks(results: Sequence[Result], general: Sequence[str]) -> list[str]:
     remarks: Counter[tuple[str, str]] = Counter()
     for result in results:
         if result.verdict == Verdict.SKIPPED:
             remarks["skipped", result.reason] += 1
-        elif not result.known and not result.objection:
-            remarks.update(("note", f"{result.step}: {note}") for note in result.notes)
+        else:
+            is_told = result.known or result.objection
+            notes = [note for note in result.notes if note in general or not is_told]
+            remarks.update(("note", f"{result.step}: {note}") for note in notes)
     return [f"{label} ({count}): {text}" for (label, text), count in remarks.most_common(12)]

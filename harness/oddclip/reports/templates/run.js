@@ -86,11 +86,15 @@ function inspect(result) {
   if (!dialog.open) dialog.showModal();
 }
 
+const functionsOf = data.stacks.map((frames) => frames.filter((frame) => frame[4]).map((frame) => frame[2]).join(" "));
+
 function shown(result) {
-  const [words, toolkit, verdict] = ["search", "toolkit", "verdict"].map((id) => byId(id).value);
+  const [words, toolkit, verdict] = filters;
   result.words ??= [nameOf(result), result.verdict, result.summary, result.cause, result.signature,
-    data.defects[result.group]?.headline].join(" ").toLowerCase();
-  const kinds = { "": true, failing: result.group !== null, new: result.objection, changed: result.earlier };
+    data.defects[result.group]?.headline, data.defects[result.group]?.place,
+    ...result.errors.map(([, , stack]) => functionsOf[stack])].join(" ").toLowerCase();
+  const kinds = { "": true, failing: result.group !== null, new: result.objection, known: result.known,
+    changed: result.earlier };
   return (verdict in kinds ? kinds[verdict] : result.verdict === verdict) && (!toolkit || result.toolkit === toolkit) &&
     words.toLowerCase().split(/\s+/).every((word) => result.words.includes(word));
 }
@@ -165,7 +169,8 @@ function draw() {
 
 // The address holds the filters and the open result, so that either can be linked.
 const FILTERS = ["search", "toolkit", "verdict"];
-let drawn;
+let filters = []; // those that the page is drawn for
+let typing;
 
 function go(result) {
   const state = [...FILTERS.map((id) => [id, byId(id).value]), ["result", result && nameOf(result)]];
@@ -180,16 +185,18 @@ function follow() {
     byId(id).value = state.get(id) ?? "";
     if (byId(id).selectedIndex < 0) byId(id).value = "";
   }
-  const filters = FILTERS.map((id) => byId(id).value).join("\n");
-  if (filters !== drawn) draw();
-  drawn = filters;
-  const result = results.find((each) => nameOf(each) === state.get("result"));
+  const drawn = filters;
+  filters = FILTERS.map((id) => byId(id).value);
+  if (filters.some((value, at) => value !== drawn[at])) draw();
+  const result = state.has("result") && results.find((each) => nameOf(each) === state.get("result"));
   if (result) inspect(result);
   else byId("detail").close();
 }
 
 byId("toolkit").append(...distinct(results.map((result) => result.toolkit)).map((name) => make("option", { value: name }, shortened(name))));
 for (const id of FILTERS) byId(id).oninput = () => go();
+// A large page waits for a pause in the typing.
+if (results.length > 1000) byId("search").oninput = () => (clearTimeout(typing), (typing = setTimeout(go, 200)));
 byId("jump").onclick = () => byId("matrix").querySelector("[tabindex='0']")?.focus();
 byId("detail").onclose = ({ target }) => {
   if (target.open) return;
