@@ -1,5 +1,6 @@
 """The manual says what the product does."""
 
+import json
 import re
 import runpy
 import shlex
@@ -8,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-import oddclip
 from oddclip.cli.main import parse
+from oddclip.clips.spec import parse_clips
+from oddclip.clips.staging import stage_clips
 from oddclip.runner.settings import load_settings
 
 ROOT = Path(__file__).parents[2]
@@ -61,34 +63,42 @@ def test_the_first_command_finds_what_the_readme_shows(project):
 
 
 @pytest.mark.slow
-def test_the_guide_to_own_steps_runs_as_written(project):
-    page = ROOT / "docs/own-steps.md"
-    for source in blocks(page, "python"):
+@pytest.mark.parametrize("name", ["training.md", "ci.md", "datasets.md", "limits.md", "formats.md"])
+def test_a_guide_runs_as_written(project, name):
+    """tests/triage/test_guide.py runs crashes.md, which needs transformers."""
+    for source in blocks(ROOT / "docs/training.md", "python"):
         project.write(source.partition("\n")[0].removeprefix("# "), source)
-    for session in "".join(blocks(page, "console")).split("$ ")[1:]:
-        command, _, shown = session.partition("\n")
+    stage_clips(parse_clips(["100", "1s,count=2"]), project.folder, seed=0, alphabet="ab")
+    rows = [{"audio_filepath": f"clip00{number}.wav", "text": "ab"} for number in (1, 2, 3)]
+    project.write("train.json", "".join(f"{json.dumps(row)}\n" for row in rows))
+    sessions = "".join(blocks(ROOT / "docs" / name, "console")).split("$ ")[1:]
+    assert sessions
+    for session in sessions:
+        command, *shown = session.splitlines()
         program, *arguments = shlex.split(command)
+        if program == "python":
+            program = arguments.pop(0).removesuffix(".py")
         done = project.call(*arguments, module=program)
-        assert shown in done.stdout
-        assert done.returncode == int("crashed" in shown), done.stdout + done.stderr
-    project.write("pyproject.toml", blocks(page, "toml")[0])
+        assert not [line for line in shown if line not in done.stdout], done.stdout + done.stderr
+        # What a guide shows of oddclip's output is a failure.
+        assert done.returncode == int(program == "oddclip" and bool(shown)), done.stdout + done.stderr
+
+
+def test_the_settings_that_the_manual_shows_are_valid(project):
+    project.write("pyproject.toml", blocks(ROOT / "docs/training.md", "toml")[0])
     assert load_settings({}, project.folder).memory == 8 << 30
+    project.write("pyproject.toml", (ROOT / "docs/upstream-commands.toml").read_text())
+    assert len(load_settings({}, project.folder).commands) == 6
 
 
-@pytest.mark.slow
-def test_the_guide_to_python_names_all_that_is_public_and_runs_as_written(project):
-    page = ROOT / "docs/python.md"
-    assert not [name for name in oddclip.__all__ if f"`{name}`" not in page.read_text()]
-    for source in blocks(ROOT / "docs/own-steps.md", "python")[:1] + blocks(page, "python"):
-        project.write(source.partition("\n")[0].removeprefix("# "), source)
-    done = project.call(module="limits")
-    assert done.stdout == blocks(page, "console")[0].partition("\n")[2], done.stderr
+def test_the_readme_leads_to_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in PAGES[0].read_text()] == []
 
 
 def test_the_architecture_has_the_layers_that_lint_holds():
     tool = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]
     layers = " ".join(tool["importlinter"]["contracts"][0]["layers"])
-    table = (ROOT / "docs/architecture.md").read_text().partition("| package | job |")[2]
+    table = (ROOT / "docs/contributing.md").read_text().partition("| package | job |")[2]
     named = " ".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE))
     assert set(re.findall(r"\w+", named)) == set(re.findall(r"\w+", layers))
 

@@ -193,7 +193,7 @@ def test_the_guard_of_wav2vec2(project):
     ids=["datasets", "lhotse", "torch"],
 )
 def test_the_manuals_filters_run_as_written(tmp_path, number, toolkit, before, after):
-    manual = (Path(__file__).parents[2] / "docs/guards.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/limits.md").read_text()
     shown = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[number]
     (tmp_path / "guard.py").write_text(guard_source("a step", Limits(16000, 3280)))
     stage_clips(parse_clips(["3279", "3280"]), tmp_path, seed=0, alphabet="ab")

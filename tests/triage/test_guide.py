@@ -1,4 +1,4 @@
-"""Runs docs/from-report-to-case.md on the real toolkit."""
+"""Runs docs/crashes.md on the real toolkit."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "from-report-to-case.md").read_text("utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs" / "crashes.md").read_text("utf-8")
 
 
 def blocks(language):

@@ -17,71 +17,69 @@ class Result:
     `passed` says whether the rule holds: the batch trained, or was clearly refused or left out.
     """
 
-    verdict: Verdict
-    reason: str
-    message: str = ""
-    signature: str | None = None
-    names_clip: bool = False
-    seconds: float = 0.0
-    runtime: str = "local"
-    device: str = "cpu"
+    # The manual prints each field's comment, from its own line or else from those just above it.
 
-    # What ran.
-    step: str = ""
-    clips: list[str] = field(default_factory=list)  # as on the command line
+    verdict: Verdict  # what the step did with the batch
+    reason: str  # what was seen, as a sentence
+    message: str = ""  # the error's message, or the log line that decided
+    signature: str | None = None  # what identifies the failure
+    names_clip: bool = False  # whether the message names the clip
+    seconds: float = 0.0  # how long the batch took
+    runtime: str = "local"  # "local" or "docker"
+    device: str = "cpu"  # "cpu" or "cuda"
+
+    step: str = ""  # the step's name
+    clips: list[str] = field(default_factory=list)  # the batch, as on the command line
     options: dict[str, Scalar] = field(default_factory=dict)  # those that the case or the user set
-    seed: int = 0
-    alphabet: str = ""
-    rerun: str = ""
+    seed: int = 0  # the seed of the clips and the step
+    alphabet: str = ""  # the letters of made-up transcripts
+    rerun: str = ""  # a command that runs the batch again
 
-    # Where it ran.
     release: str | None = None  # the toolkit's version as installed
-    isolation: str = "fork"
-    device_name: str | None = None
-    versions: dict[str, str] = field(default_factory=dict)
-    imported_from: str | None = None
+    isolation: str = "fork"  # "fork" or "process"
+    device_name: str | None = None  # the GPU's name
+    versions: dict[str, str] = field(default_factory=dict)  # those of the toolkit, torch and the like
+    imported_from: str | None = None  # where the toolkit was imported from
 
-    # What was seen. JSON has no NaN, so a number that is not finite is "nan", "inf" or "-inf".
-    loss: float | str | None = None
-    grad_norm: float | str | None = None
-    updates: int | None = None
-    used: int | None = None
-    peak_memory: int | None = None
-    error_type: str | None = None
-    raised: str | None = None  # where, in a phrase
-    # Outermost first: type, message and frames (file, line, function, source, toolkit).
+    loss: float | str | None = None  # a number, or "nan", "inf" or "-inf", which JSON lacks
+    grad_norm: float | str | None = None  # the gradients' norm, written like `loss`
+    updates: int | None = None  # how many updates the optimizers made
+    used: int | None = None  # how many clips reached the model
+    peak_memory: int | None = None  # the most memory that the case held, in bytes
+    error_type: str | None = None  # the exception's type
+    raised: str | None = None  # where it was raised, in a phrase
+    # the chain of errors, outermost first: each has `type`, `message` and `frames` (with `file`, `line`,
+    # `function`, `source` and `toolkit`)
     errors: list[dict[str, Any]] = field(default_factory=list)
-    log: str = ""  # its end
-    notes: list[str] = field(default_factory=list)
+    log: str = ""  # the end of the step's output
+    notes: list[str] = field(default_factory=list)  # remarks, such as on what could not be watched
 
-    # What it means for a case.
-    case: str | None = None
-    why: str = ""  # the case exists
+    case: str | None = None  # the case's id
+    why: str = ""  # why the case exists
     test: str | None = None  # pytest's id
-    report: str | None = None
-    known: bool = False
-    cause: str | None = None
-    way_out: str | None = None
-    objection: str | None = None  # why its test fails
+    report: str | None = None  # the URL of a public report
+    known: bool = False  # whether the baseline excuses the failure
+    cause: str | None = None  # its cause, from the baseline or the report
+    way_out: str | None = None  # the report's workaround
+    objection: str | None = None  # why its test fails, where the verdict alone does not say
 
-    reason_code: str = ""  # what `reason` says, as a value of judge.verdict.Reason
-    advice: str | None = None  # what would make a message that fell short pass, with a sample line
-    lock: str | None = None  # the locked release that was asked for, unless it is the step's default
-    phase: str = "train"
-    ranks: int = 1
-    peak_gpu_memory: int | None = None  # the most bytes that torch held there, in any one process
-    command: str | None = None  # as it was run, where its control failed and its data was kept
-    # For each part that is odd: its `part` and `clip`, whether it `reached` the model (None if it was not
-    # probed), and `why` that is not known.
+    reason_code: str = ""  # `reason` as a code, for programs
+    advice: str | None = None  # what would make an unclear message pass
+    lock: str | None = None  # the locked release that was asked for, unless it is the default
+    phase: str = "train"  # "train" or "valid"
+    ranks: int = 1  # how many copies ran
+    peak_gpu_memory: int | None = None  # the most bytes that torch held on the GPU, in any one process
+    command: str | None = None  # the command as it was run, if its control failed
+    # for each odd `part` of a `clip`, whether it `reached` the model, or else null and `why` it was not
+    # probed
     probes: list[dict[str, Any]] = field(default_factory=list)
 
-    # What the baseline makes of it.
     since: int = 1  # the edition that added the case
     recorded: str | None = None  # the case's verdict in the baseline
-    grace: str | None = None  # why it counts as `known` until the next --record
-    record_change: str | None = None  # "accepted" by --record, or "pruned" as fixed
-    # The toolkit's finding that a known failure shows: its `name` and `summary` and, on the default release,
-    # its `source` line, and the `step` and `command` of its smallest batch.
+    grace: str | None = None  # why it counts as `known` after an upgrade, until the next `--record`
+    record_change: str | None = None  # "accepted" by `--record`, or "pruned" as fixed
+    # the toolkit's finding that it shows: `name`, `summary` and, on the default release, its `source` line
+    # and the `step` and `command` of its smallest batch
     finding: dict[str, str] | None = None
 
     @property
