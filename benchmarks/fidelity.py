@@ -3,8 +3,8 @@
     python benchmarks/fidelity.py transformers/whisper seq2seq --python .venv/bin/python --keep results/
 
 SCRIPT is a training command, or the name of one in the current folder's pyproject.toml, as in
-docs/upstream-commands.toml. Flags that are not named here go to the script's run alone. The exit status is 1 if
-fewer than 97 of 100 verdicts agree.
+docs/upstream-commands.toml. Flags that are not named here go to the script's run alone. The exit status is 1
+if fewer than 97 of 100 verdicts agree.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Writes reference.md from the code, findings.md from the findings, and reports.md from the report cases."""
+"""Writes reference.md from the code, findings.md from the findings, and reports.md from their cases."""
 
 import argparse
 import html
@@ -58,33 +58,35 @@ def reference() -> str:
 
 ## Commands
 
-`oddclip COMMAND --help` gives examples, and lists the shared flags that it takes. Every command takes `--json`.
+`oddclip COMMAND --help` gives examples, and lists the shared flags that it takes. Every command takes
+`--json`.
 
 {commands}
 
 ## Shared flags
 
 A command takes those that it honours, and refuses the others. All but `--force` can be set under
-[`[tool.oddclip]`](training.md#names-and-settings), where `-o` is the table `options`. Defaults are in parentheses.
+[`[tool.oddclip]`](training.md#names-and-settings), where `-o` is the table `options`. Defaults are in
+parentheses.
 
 {shared}
 
 ## JSON
 
-`oddclip try --json` prints a result, and `run` has a list of them under `results`. A result has these keys, and
-its `reason_code` is one of [{len(Reason)} codes]({_source(Reason)}).
+`oddclip try --json` prints a result, and `run` has a list of them under `results`. A result has these keys,
+and its `reason_code` is one of [{len(Reason)} codes]({_source(Reason)}).
 
 {keys}
 
-The other commands have the keys below; each links to the class that describes them. `run` also has `counts`, and
-`repro` all the keys of a result.
+The other commands have the keys below; each links to the class that describes them. `run` also has `counts`,
+and `repro` all the keys of a result.
 
 {answers}
 
 ## Python
 
-The public names are those that `oddclip` exports: `__version__` and the ones below. Its modules can change in any
-release, except that what release 0.1.0 offered keeps working. `help()` gives each method's contract.
+The public names are those that `oddclip` exports: `__version__` and the ones below. Its modules can change in
+any release, except that what release 0.1.0 offered keeps working. `help()` gives each method's contract.
 
 {public}
 """
@@ -98,13 +100,13 @@ def _parser(name: str) -> argparse.ArgumentParser:
 
 
 def _command(name: str, parser: argparse.ArgumentParser) -> str:
-    shared = {f"--{flag.name}" for flag in FLAGS}
+    shared = {flag.help for flag in FLAGS}
     shapes = {"*": "[{}...]", "+": "{}...", "?": "[{}]"}
     usage, flags = ["oddclip", name], []
     for action in parser._actions:
         if not action.option_strings:
             usage.append(shapes.get(str(action.nargs), "{}").format(action.metavar))
-        elif shared.isdisjoint(action.option_strings):
+        elif action.help not in shared:
             flags.append(_flag(action))
     summary = (parser.description or "").partition("\n")[0]
     return "\n".join([f"### `{' '.join(usage)}`\n\n{summary}\n", *flags]).rstrip()
@@ -162,14 +164,15 @@ def findings() -> str:
     return f"""{NOTICE}
 # Findings
 
-{totals[False]} findings in the toolkits' current releases. A finding is one missing guard or wrong line by which a
-toolkit breaks [the rule](verdicts.md), however many cases show it. Failures that come from a step's own code, or
-are not traced to a line, are not counted. Nor are the {totals[True]} findings in toolkits that need
-[your own build](contributing.md#toolkits-that-you-build-yourself), whose repro folders have not been run.
+{totals[False]} findings in the toolkits' current releases. A finding is one missing guard or wrong line by
+which a toolkit breaks [the rule](verdicts.md), however many cases show it. Failures that come from a step's
+own code, or are not traced to a line, are not counted. Nor are the {totals[True]} findings in toolkits that
+need [your own build](contributing.md#toolkits-that-you-build-yourself), whose repro folders have not been
+run.
 
-The grouping and the causes are model-written, from each toolkit's source; its maintainers have not confirmed them
-unless a link says so. `benchmarks/findings.py` checks that the line is there, that the batch fails as recorded, and
-that its [repro folder](crashes.md#send-it-upstream) fails without oddclip.
+The grouping and the causes are model-written, from each toolkit's source; its maintainers have not confirmed
+them unless a link says so. `benchmarks/findings.py` checks that the line is there, that the batch fails as
+recorded, and that its [repro folder](crashes.md#send-it-upstream) fails without oddclip.
 
 """ + "\n".join(sections)
 
@@ -186,10 +189,10 @@ def reports() -> str:
     return f"""{NOTICE}
 # Public reports
 
-{len(reproduced)} reports are reproduced on real releases. `oddclip run -k NAME` runs the case, which fails or is
-refused as reported, and its twin, which differs in one thing and passes. Each line gives the report's status in
-today's release, and its cause. Its file in [cases/reports/](../cases/reports) has the workaround, and says what is
-proved and what is inferred.
+{len(reproduced)} reports are reproduced on real releases. `oddclip run -k NAME` runs the case, which fails or
+is refused as reported, and its twin, which differs in one thing and passes. Each line gives the report's
+status in today's release, and its cause. Its file in [cases/reports/](../cases/reports) has the workaround,
+and says what is proved and what is inferred.
 
 {with_log} store the signature of the log as reported. For the others no whole traceback was at hand, so they
 match the thread's message or only its diagnosis. Most threads were read in excerpts, and the causes are
