@@ -148,6 +148,8 @@ def test_a_named_command_runs_in_its_project_from_any_folder_and_so_does_a_toolk
         ("open('data/tokens.txt')", "vocabulary or tokenizer is missing"),
         ("{'7': 1}[rows[0]['text'][0]]", "--alphabet"),
         ("import socket; raise socket.gaierror(-3, 'Temporary failure')", "It wants the network"),
+        ("raise OSError('libavutil.so.56: cannot open shared object file')", "Install FFmpeg's"),
+        ("import ctypes; ctypes.CDLL('libnone.so')", "Install libnone.so"),
         ("import no_such_toolkit", "has no no_such_toolkit"),
         ("import argparse; argparse.ArgumentParser().parse_args()", "unrecognized arguments"),
         ("import time; time.sleep(99)", "No update was seen within the time"),

@@ -106,6 +106,15 @@ _CAUSES = (
         "copy; in a container, give --network.",
     ),
     (
+        r"Could not load libtorchcodec|lib(?:av[a-z]+|swresample)\.so[.\d]*: cannot open shared object",
+        "torchcodec, through which torchaudio and datasets decode, finds no FFmpeg that fits it. Install "
+        "FFmpeg's libraries, as with `apt install ffmpeg`, and the torchcodec that goes with this torch.",
+    ),
+    (
+        r"(\S+): cannot open shared object file",
+        "Install {0}, or put its folder on LD_LIBRARY_PATH.",
+    ),
+    (
         r"(?i)not compiled with CUDA|no CUDA GPUs|no NVIDIA driver|supported gpu backend"
         r"|GPUs? (?:is |are )?not avail",
         "It asks for a GPU. Pass {{device}} to the flag that chooses one, or give --device cuda.",
