@@ -65,12 +65,13 @@ class Defect:
 
     @cached_property
     def example(self) -> Result:
-        """The one with the smallest batch, among those of the worst verdict."""
+        """The one with the smallest and plainest batch, among those of the worst verdict."""
 
         def size(result: Result) -> tuple[int, ...]:
             clips = clips_of(result)
             samples = sum(clip.size for clip in clips)
-            return _severity(result), not clips, len(clips), samples, len(result.rerun)
+            oddities = len(_oddities_of(result))
+            return _severity(result), not clips, len(clips), oddities, samples, len(result.rerun)
 
         return min(self.results, key=size)
 
@@ -126,7 +127,8 @@ class Defect:
     @property
     def extent(self) -> str:
         """Its steps and its cases, and any verdicts and phases beside the example's."""
-        steps = [step.removeprefix(f"{subject_of(step)}/") for step in self.steps if "{" not in step]
+        named = [step for step in self.steps if step != subject_of(step)]  # a command is in the heading
+        steps = [step.removeprefix(f"{subject_of(step)}/") for step in named]
         ways = dict.fromkeys(each.verdict + setting_of(each) for each in (self.example, *self.results))
         cases = counted(len(self.results), "case") if len(self.results) > 1 else self.cases[0]
         told = ", ".join(ways) if list(ways) != [self.example.verdict] else ""
