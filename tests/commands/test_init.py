@@ -210,3 +210,18 @@ def test_list_and_doctor_know_named_commands(project):
     assert list(checks) == ["moved", "absent", "open", "rowless"]
     for name, words in zip(checks, ["no gone.py", "no program", "FILL_IN", "--row"], strict=True):
         assert words in checks[name].detail
+
+
+def test_init_takes_the_smallest_config_a_packages_reader_and_the_projects_python(project):
+    files = {
+        "train.py": script("'--config'", "'--train'", "'--out'", more="from src.data import Clips"),
+        "README.md": "python train.py --config big.yaml --out runs\npython train.py --config tiny.yaml",
+        "src/data/__init__.py": "from .reading import Clips",
+        "src/data/reading.py": "open('wav.scp')",
+        ".venv/bin/python": "",
+    }
+    assert (
+        proposal(project, files).command == "python train.py --config tiny.yaml --train {kaldi} --out {out}"
+    )
+    Session(folder=project.folder).init()
+    assert Session(folder=project.folder).settings.python == str(project.folder / ".venv/bin/python")

@@ -253,10 +253,11 @@ class Machine(BaseSession):
         return Removed(chosen)
 
     def _name_command(self, proposal: "Proposal", project: Path, dry_run: bool) -> NewToolkit:
-        from oddclip.toolkits.scaffolding import add_command
+        from oddclip.toolkits.scaffolding import add_command, own_python
 
         base, files = self.settings.base, []
-        named = load_settings({}, base).commands
+        notes, before = list(proposal.notes), load_settings({}, base)
+        named = before.commands
         stem = re.sub(r"[^A-Za-z0-9]+", "-", Path(proposal.script).stem).strip("-") or "train"
         names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
         name = next(each for each in names if each not in ("all", *named, *self.catalogue.folders))
@@ -267,12 +268,16 @@ class Machine(BaseSession):
                     f"{project} already has a command for {proposal.script}; next: oddclip run {step.id}"
                 )
             row = {"row": proposal.row} if proposal.row else {}
-            add_command(project, name, {"command": proposal.command, **row})
+            is_settled = before.python or before.image or before.steps or before.runtime != "local"
+            if python := None if is_settled else own_python(project.parent):
+                notes.append(f"it runs in {python}, which is now `python` in [tool.oddclip]")
+            add_command(project, name, {"command": proposal.command, **row}, python)
             written = load_settings({}, base)
             self.settings = replace(self.settings, commands=written.commands, steps=written.steps)
+            self.settings = replace(self.settings, python=self.settings.python or written.python)
             vars(self).pop("catalogue", None)
             files.append(os.path.relpath(project, base))
-        return NewToolkit(name, name, files, proposal.command, proposal.row, list(proposal.notes))
+        return NewToolkit(name, name, files, proposal.command, proposal.row, notes)
 
     def _build(self, toolkit: Toolkit, release: Release) -> str:
         from oddclip.runner.placement import place

@@ -1,9 +1,8 @@
 """The commands that run no step."""
 
 import argparse
-import os
 import shlex
-import sys
+from pathlib import Path
 
 from oddclip.api.machine import Inventory, ListedStep, Machine, NewToolkit
 from oddclip.cli.console import print_json, print_table
@@ -11,7 +10,7 @@ from oddclip.cli.shared import add_shared_flags, settings_from
 from oddclip.errors import UsageError, suggest
 from oddclip.progress import log
 from oddclip.runner.explanation import printable
-from oddclip.runner.settings import Settings, show_scalar
+from oddclip.runner.settings import Settings, load_settings, show_scalar
 
 _COLOURS = {"ok": "green", "optional": "yellow", "missing": "bold red"}
 _ACTIONS = ("build", "list", "lock", "remove")
@@ -100,13 +99,14 @@ def init_command(arguments: argparse.Namespace) -> int:
 
 
 def _init_lines(new: NewToolkit) -> list[str]:
+    from oddclip.toolkits.scaffolding import own_python
+
     if new.command is None:
         return [f"wrote {', '.join(new.files)}", f"next: oddclip run {new.toolkit}"]
     rows = [("command", new.command), ("row", new.row), *(("note", note) for note in new.notes)]
     lines = [f"  {label:8} {text}" for label, text in rows if text]
-    pythons = [f"{folder}/bin/python" for folder in (".venv", "venv", "env")]
-    own = [each for each in pythons if os.path.exists(each) and os.path.abspath(each) != sys.executable]
-    flags = ["--python", own[0]] if own else []
+    python = None if load_settings({}, Path.cwd()).python else own_python(Path.cwd())
+    flags = ["--python", python] if python else []
     if new.files:
         heading, step = f"wrote [tool.oddclip.commands.{new.step}] in {new.files[0]}:", new.step
     else:

@@ -42,6 +42,8 @@ _ROLES = {
     r"(?:_(?:dir|folder|root|path|file|name))?$",
 }
 _MANIFESTS = (".json", ".jsonl", ".csv", ".tsv", ".txt", ".list", ".scp", ".gz")
+_CONFIGS = (".yaml", ".yml", ".json", ".toml")
+_SMALL = ("small", "mini", "tiny")
 _UNUSABLE = re.compile(r"\$|<.*>|/path/to|/your|\.\.\.")
 # These would publish, or carry on from a run that is not this one.
 _LEFT_OUT = re.compile(r"push_to_hub|hub_|resume|wandb|report_to|token$|fp16")
@@ -78,9 +80,7 @@ def propose(root: Path, within: Path) -> Proposal | None:
     ranked = []
     for script in filter(None, (read_script(each, root) for each in sources)):
         own = [call for call in calls if _starts(call, script, root)]
-        call = max(
-            own, key=lambda call: sum(not _UNUSABLE.search(each) for each in call.arguments), default=None
-        )
+        call = max(own, key=_merit, default=None)
         arguments = _arguments(script, call, root)
         if roles := {_role(each.parameter) for each in arguments} & {"train", "data"}:
             is_other = re.search(r"eval|infer|decode|test|export|prep|transcribe|tokeniz", script.path.stem)
@@ -101,6 +101,15 @@ def propose(root: Path, within: Path) -> Proposal | None:
     if others := [os.path.relpath(each.path, root) for rank, each, _, _ in ranked[1:] if not rank[0]]:
         return replace(proposal, notes=(*proposal.notes, f"other scripts that train: {listed(others, 5)}"))
     return proposal
+
+
+def _merit(call: Call) -> tuple[int, int]:
+    """The smallest model, since each case builds it anew; then the fullest call."""
+    usable = [each for each in call.arguments if not _UNUSABLE.search(each)]
+    configs = [each for each in usable if each.endswith(_CONFIGS)]
+    words = set(re.findall("[a-z]+", " ".join(Path(each).stem for each in configs).lower()))
+    smallness = max((place for place, size in enumerate(_SMALL, 1) if size in words), default=0)
+    return smallness, sum(not _LEFT_OUT.search(each) for each in usable)
 
 
 def _starts(call: Call, script: Script, root: Path) -> bool:
@@ -230,10 +239,12 @@ def _form(script: Script, data: _Argument, root: Path, files: Sequence[Path]) ->
         for path in (root / value, script.path.parent / value):
             if form := form_of_data(path):
                 return form, f"the format of {os.path.relpath(path, root)}"
-    imported = set(
-        re.findall(r"\w+", " ".join(re.findall(r"^\s*(?:from|import) .*", script.source, re.MULTILINE)))
-    )
+    imported = _words_of_imports(script.source)
     modules = [file for file in files if file.suffix == ".py" and file.stem in imported]
+    # A package hands on what its modules define.
+    for package in (file for file in files if file.name == "__init__.py" and file.parent.name in imported):
+        inner = _words_of_imports(start_of(package))
+        modules += [file for file in files if file.parent == package.parent and file.stem in inner]
     for file in [script.path, *modules[:MOST_READERS]]:
         if form := form_in_code(start_of(file)):
             return form, f"what {os.path.relpath(file, root)} seems to read"
@@ -244,3 +255,7 @@ def _form(script: Script, data: _Argument, root: Path, files: Sequence[Path]) ->
         if form := form_of_data(file.parent if file.name == "wav.scp" else file):
             return form, f"the format of {os.path.relpath(file, root)}"
     return Form("nemo"), "a guess, since nothing showed the format; take another placeholder if it is wrong"
+
+
+def _words_of_imports(source: str) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(re.findall(r"^\s*(?:from|import) .*", source, re.MULTILINE))))

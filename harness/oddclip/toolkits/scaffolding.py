@@ -1,6 +1,7 @@
 """Starts a user's own toolkit or command, and adds it to their pyproject.toml."""
 
 import os
+import sys
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -36,12 +37,21 @@ def scaffold(folder: Path, project: Path) -> list[Path]:
     return [*files, project]
 
 
-def add_command(project: Path, name: str, entry: Mapping[str, str]) -> None:
+def add_command(project: Path, name: str, entry: Mapping[str, str], python: str | None = None) -> None:
     """Names a command in [tool.oddclip.commands], and lists it among the project's steps."""
     file = _ProjectFile(project)
+    if python:
+        file.put(("python",), python)
     file.add("steps", name)
     file.put(("commands", name), dict(entry))
     write_text(project, file.text)
+
+
+def own_python(folder: Path) -> str | None:
+    """The Python of the virtual environment in `folder`, unless oddclip itself runs in that."""
+    pythons = (f"{name}/bin/python" for name in (".venv", "venv", "env"))
+    others = (each for each in pythons if Path(os.path.abspath(folder / each)).parents[1] != Path(sys.prefix))
+    return next((each for each in others if os.path.exists(folder / each)), None)
 
 
 class _ProjectFile:
@@ -64,7 +74,7 @@ class _ProjectFile:
         if name not in (listed := table.strings(key) if table else ()):
             self.put((key,), [*listed, name])
 
-    def put(self, keys: tuple[str, ...], value: list[str] | dict[str, str]) -> None:
+    def put(self, keys: tuple[str, ...], value: str | list[str] | dict[str, str]) -> None:
         """tomlkit can misplace a key among dotted or scattered tables, so each attempt is read back."""
         keys = ("tool", "oddclip", *keys)
         expected = tomllib.loads(self._text)
@@ -87,7 +97,7 @@ class _ProjectFile:
 
 
 def _with_value(
-    text: str, keys: tuple[str, ...], value: list[str] | dict[str, str], *, inline: bool = False
+    text: str, keys: tuple[str, ...], value: str | list[str] | dict[str, str], *, inline: bool = False
 ) -> str:
     table: Any
     table = document = tomlkit.parse(text)
