@@ -119,6 +119,12 @@ def _show_path(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
+def _show_program(program: str) -> str:
+    """With a slash if it had one, lest it be looked for on PATH."""
+    shown = _show_path(Path(program))
+    return shown if "/" in shown else program
+
+
 def _option(text: str, _: Path) -> tuple[str, Scalar]:
     key, equals, value = text.partition("=")
     if not key or not equals:
@@ -156,7 +162,7 @@ class Settings:
     )
     device: str = _setting("cpu", "device", "cpu|cuda", "what steps train on (cpu)", _one_of("cpu", "cuda"))
     python: str | None = _setting(
-        None, "python", "PATH", "run in this Python, not in the toolkit's lock", _program
+        None, "python", "PATH", "run in this Python, not in the toolkit's lock", _program, _show_program
     )
     image: str | None = _setting(None, "image", "NAME", "run in this Docker image, unchanged")
     requirements: tuple[str, ...] = _setting(
