@@ -174,3 +174,12 @@ def test_a_declared_built_in_type_counts_only_when_raised_on_purpose():
 def test_what_is_no_class_name_is_refused():
     with pytest.raises(UsageError, match="such as AudioError"):
         oddclip.Session(validation_errors=["A, B"])
+
+
+def test_an_emptied_dataset_gets_advice():
+    sampler = Frame("/env/site-packages/torch/utils/data/sampler.py", "__init__", 9, "raise ValueError(")
+    error = Error(
+        "ValueError", "num_samples should be a positive integer value, but got num_samples=0", (sampler,)
+    )
+    found = judge_errors((error,), clues=clues_for(samples=1))
+    assert (found.verdict, "a filter leaves no clip" in found.advice) == ("crashed", True)

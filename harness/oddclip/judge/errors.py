@@ -18,6 +18,7 @@ from oddclip.toolkits.toolkit import Override
 
 # lhotse appends the arguments of each call that an error passes through.
 _APPENDED_DETAILS = re.compile(r"\[extra info\].*", re.DOTALL)
+_EMPTY_DATASET = re.compile(r"but got num_samples=0\b")  # from torch's sampler
 # No clip is to blame for these, whoever raises them.
 _SLIPS = {
     "NameError",
@@ -111,6 +112,8 @@ def _walk(errors: Chain, clues: Clues, declared: set[str]) -> _Ruling:
         if accident:
             falls_short = wrapped or (error.type == "AssertionError" and not error.message.strip())
             remedy = "check the clip first, and raise an error that says what is wrong with it"
+            if _EMPTY_DATASET.search(error.message):
+                falls_short, remedy = True, "stop where a filter leaves no clip, with an error that says why"
             return _Ruling(Reason.ACCIDENTAL_ERROR, accident, error, remedy if falls_short else None)
         unclear = _why_unclear(error, causes, clues)
         if (
