@@ -24,10 +24,12 @@ class Task:
         self.done = 0
         self.note = ""
         self.finished = False
+        self.may_end_early = False  # its total is only a limit
         self._started = self._last_line = self._last_frame = time.monotonic()
 
     def __str__(self) -> str:
-        count = f"{self.done:,}" if self.total is None else f"{self.done:,} of {self.total:,}"
+        bound = "at most " if self.may_end_early else ""
+        count = f"{self.done:,}" if self.total is None else f"{self.done:,} of {bound}{self.total:,}"
         state = [f"{count} {self.unit}" if self.unit else "", self.note]
         return ": ".join(filter(None, [self.description, ", ".join(filter(None, state))]))
 

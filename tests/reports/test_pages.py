@@ -35,7 +35,8 @@ def folder(tmp_path_factory):
     (project.folder / "data").mkdir()
     for name, samples in {"<b>short": 500, "long": 32000, "longer": 48000}.items():
         soundfile.write(project.folder / "data" / f"{name}.wav", np.full(samples, 0.1), 16000)
-    project.call("check", "train.py:step", "data", "--html=check.html")
+    project.step("def step(batch):\n    return {}[batch.clips[0].path] if short(batch) else 1.0", "named.py")
+    project.call("check", "named.py:step", "data", "--html=check.html")
     return project.folder
 
 
@@ -96,6 +97,7 @@ def test_sweep_and_check_have_pages_too(visit):
     check = visit("check.html").inner_text("main")
     assert "1 of 3 clips will fail" in check
     assert "<b>short.wav" in check
+    assert "clip001" not in check
 
 
 def test_a_real_recording_stays_out_of_the_page(folder):

@@ -1,5 +1,6 @@
 """From a check's findings to its document: counts, groups, a histogram, and rows made on demand."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -41,6 +42,7 @@ _EDGES = (
 _MOST_UNPROBED = 4
 _OF_TEXT = ("characters", "text", "no-transcript")
 _LONGEST_TEXT = 1000
+_STAGED_FILE = re.compile(r"\bclip001\.[a-z0-9]{2,4}\b")
 _title = lru_cache(maxsize=256)(title_of)
 
 
@@ -189,7 +191,7 @@ def _row(prober: Prober, cohort: Cohort, index: int) -> ListedClip:
         basis = "read"
     elif failure and index in prober.failures:
         basis, failure = "run", prober.failures[index]
-        reason += f"; {BATCHES[failure.batch or ALONE]}: {failure.message:.300}"
+        reason += f"; {BATCHES[failure.batch or ALONE]}: {_about(entry.path, failure.message):.300}"
         if prober.tried[index].get(BESIDE, failure) is None:
             reason += f"; it trains {BATCHES[BESIDE]}"
     return ListedClip(
@@ -211,6 +213,9 @@ def _group(prober: Prober, cohort: Cohort) -> ClipGroup:
     diagnosis, failure = cohort.diagnosis, cohort.diagnosis.failure
     ran = cohort.clips[np.isin(cohort.clips, list(prober.failures) if failure else [])]
     examples = list(dict.fromkeys([*ran[:EXAMPLES].tolist(), *cohort.clips[:EXAMPLES].tolist()]))
+    message = failure.message if failure else ""
+    if ran.size and prober.failures[examples[0]].message == message:
+        message = _about(prober.scan.entries[examples[0]].path, message)
     return ClipGroup(
         list=cohort.list,
         cause=diagnosis.cause,
@@ -219,7 +224,7 @@ def _group(prober: Prober, cohort: Cohort) -> ClipGroup:
         verdict=failure.verdict if failure else None,
         batch=failure.batch if failure else None,
         signature=failure.signature if failure else None,
-        message=failure.message[:1000] if failure else None,
+        message=message[:1000] if failure else None,
         count=len(cohort.clips),
         run=len(ran),
         hours=float(prober.scan.seconds[cohort.clips].sum()) / 3600,
@@ -227,6 +232,11 @@ def _group(prober: Prober, cohort: Cohort) -> ClipGroup:
         remedy=remedy_of(cohort),
         effect=effect_of(cohort),
     )
+
+
+def _about(path: str | None, message: str) -> str:
+    """The step got a copy of the file, under a name that its owner has never seen."""
+    return _STAGED_FILE.sub(lambda found: os.path.basename(path or "") or found[0], message)
 
 
 def _histogram(scan: Scan, failing: Array) -> list[DurationBin]:

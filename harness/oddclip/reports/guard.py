@@ -1,6 +1,7 @@
 """The answer of `guard`: the module that it writes, its document, and its summary."""
 
 import re
+import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -106,6 +107,9 @@ def describe_guard(report: GuardReport) -> str:
         lines.append(
             f"  {'accepted' if each.accepted else 'refused'}, and {each.verdict}: {each.rerun[:300]}"
         )
+    if not report.disagreements:
+        lines.append("next: call its validate() on each clip in your loader. To see first what it leaves,")
+        lines.append(f"  add --guard {shlex.quote(report.out)} to `oddclip run`")
     return printable("\n".join(lines))
 
 

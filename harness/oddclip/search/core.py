@@ -112,6 +112,7 @@ class Search:
     def __enter__(self) -> Self:
         self.stopped = None
         self._task = self._exits.enter_context(progress.task(self._description, self._most_runs))
+        self._task.may_end_early = True
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: TracebackType | None) -> bool:
