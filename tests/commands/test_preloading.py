@@ -64,6 +64,41 @@ def test_nor_is_the_projects_own_copy_that_a_library_imports(seen, project):
     assert seen()[1] == "project"
 
 
+@pytest.mark.parametrize(
+    ("edit", "then"),
+    [
+        ("os.environ['SETTING'] = 'on'", ["on", "installed"]),
+        ("sys.path.insert(0, '{checkout}')", ["unset", "checkout"]),
+    ],
+)
+def test_what_an_earlier_run_imported_is_given_up_after_an_edit_that_bears_on_it(seen, edit, then):
+    assert seen() == ["unset", "installed", "True"]
+    assert seen(first=edit)[:2] == then
+    assert seen() == ["unset", "installed", "True"]
+
+
+def test_a_rerun_imports_once_and_a_library_that_is_no_longer_asked_for_stays_out(
+    project, tmp_path, monkeypatch
+):
+    library = tmp_path / "site-packages"
+    library.mkdir()
+    (library / "trainer.py").write_text(f"open({str(tmp_path / 'imports')!r}, 'a').write('x')")
+    (library / "patch.py").write_text("import trainer; trainer.PATCHED = True")
+    monkeypatch.setenv("PYTHONPATH", str(library))
+
+    def run(imported, fault):
+        (tmp_path / "imports").write_text("")
+        short = "json.loads(open(sys.argv[1]).readline())['duration'] < 0.1"
+        project.write("train.py", f"import json, sys, {imported}\nif {short}:\n    {fault}")
+        with oddclip.Session(folder=project.folder) as session:
+            result = session.run("python train.py {nemo}", "100")
+        return result.error_type, len((tmp_path / "imports").read_text())
+
+    assert run("trainer, patch", "1 / 0") == ("ZeroDivisionError", 2)
+    assert run("trainer, patch", "trainer.PATCHED") == (None, 1)
+    assert run("trainer", "trainer.PATCHED")[0] == "AttributeError"
+
+
 def test_a_script_for_torchrun_is_told_of_ranks(project, monkeypatch, tmp_path):
     monkeypatch.setenv("ODDCLIP_CACHE", str(tmp_path / "cache"))
     project.write("train.py", "import os; os.environ['LOCAL_RANK']")

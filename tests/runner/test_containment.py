@@ -94,7 +94,9 @@ def test_a_killed_xdist_worker_is_an_error_and_spoils_no_record(project):
             return 1 / (batch.clips[0].samples // 1000)
     """)
     cases = "(one-sample and not under and not over) or around-a-hop or batch-of-one"
-    status, results = project.run_json("train.py:step", "-n2", "-k", cases, "--known=k.toml", "--record")
+    status, results = project.run_json(
+        "train.py:step", "--tx=2*popen", "-k", cases, "--known=k.toml", "--record"
+    )
     assert (status, results["one-sample"]["verdict"], results["batch-of-one"]["verdict"]) == (
         3,
         "error",

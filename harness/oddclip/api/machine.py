@@ -247,7 +247,7 @@ class Machine(BaseSession):
         chosen = self._builds_named(inventory.in_engine() if images else inventory.in_cache(), names, release)
         inventory.remove(chosen)
         if "all" in names and not (images or release or self.settings.release):
-            inventory.remove_downloads()
+            inventory.remove_the_rest()
         if not chosen:
             log.info("nothing to remove")
         return Removed(chosen)

@@ -4,9 +4,10 @@ import hashlib
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -162,18 +163,20 @@ class Suite:
 
     def run(self, test: CaseTest, test_id: str | None = None) -> Assessed:
         """Runs one case, and holds it against the known failures and the earlier run."""
-        try:
-            ran = self.session.pool.run(self._job(test))
-        except OddclipError as error:
-            ran = Result(Verdict.ERROR, str(error), step=test.step.id)
-        return self._assess_case(test, replace(ran, test=test_id or test.id))
+        return self._assess_run(test, partial(self.session.pool.run, self._job(test)), test_id)
+
+    def run_each(self, tests: Sequence[CaseTest]) -> Generator[tuple[int, Assessed, float], None, None]:
+        """As `run`, on all the session's workers. Yields each test's index, result and seconds as it ends."""
+        with closing(self.session.pool.run_stretches([self._job(test) for test in tests])) as running:
+            for index, ended in running:
+                yield index, self._assess_run(tests[index], ended.result), ended.seconds
 
     def run_all(self, tests: Sequence[CaseTest]) -> list[Assessed]:
-        """As `run`, on all the session's workers."""
+        """As `run_each`, in order, except that wrong input raises."""
         done = {}
         with progress.task("running", len(tests), "cases") as task:
-            for index, ran in self.session.pool.run_each([self._job(test) for test in tests]):
-                done[index] = self._assess_case(tests[index], replace(ran, test=tests[index].id))
+            for index, ended in self.session.pool.run_stretches([self._job(test) for test in tests]):
+                done[index] = self._assess_case(tests[index], replace(ended.result(), test=tests[index].id))
                 task.advance()
         return [done[index] for index in sorted(done)]
 
@@ -327,6 +330,13 @@ class Suite:
 
     def _options(self, step: Step) -> dict[str, Scalar]:
         return {name: value for name, value in self.settings.options.items() if takes(step, name)}
+
+    def _assess_run(self, test: CaseTest, run: Callable[[], Result], test_id: str | None = None) -> Assessed:
+        try:
+            ran = run()
+        except OddclipError as error:
+            ran = Result(Verdict.ERROR, str(error), step=test.step.id)
+        return self._assess_case(test, replace(ran, test=test_id or test.id))
 
     def _assess_case(self, test: CaseTest, ran: Result) -> Assessed:
         case, settings = test.case, self.settings

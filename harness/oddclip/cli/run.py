@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from oddclip.cli.results import finish, inert_errors
 from oddclip.cli.shared import add_flags, add_shared_flags
 from oddclip.errors import HarnessError, UsageError
 from oddclip.files.paths import at_home, cache_folder
+from oddclip.plugin.pooled import PooledLoop
 from oddclip.plugin.running import NAME, SuitePlugin, open_suite, sendable
 from oddclip.reports.results_file import Run
-from oddclip.runner.settings import FLAGS, RUN_FLAGS
+from oddclip.runner.pool import core_count
+from oddclip.runner.settings import FLAGS, RUN_FLAGS, Settings
 
 # Each costs time at the start, for every test or at the end, and cases need none.
 _UNUSED_PLUGINS = "logging faulthandler tmpdir doctest unittest pastebin unraisableexception threadexception"
@@ -64,17 +67,16 @@ def run_command(arguments: argparse.Namespace) -> int:
         folder = Path.cwd()
         if arguments.junitxml:
             arguments.junitxml = str(folder / at_home(os.path.expandvars(arguments.junitxml)))
-        plugin = SuitePlugin(open_suite(vars(arguments), folder, "--"))
+        suite = open_suite(vars(arguments), folder, "--")
+        session = suite.session
+        session.settings = replace(session.settings, workers=_workers(arguments.n, session.settings))
+        plugin = SuitePlugin(suite)
         plugin.select(arguments.names, here=not arguments.tx)
-        workers = str(arguments.n or plugin.suite.settings.workers or 0)
-        # One worker is quickest in this process.
-        spread = [f"--tx={each}" for each in arguments.tx or ()] or (
-            [] if workers in ("0", "1") else [f"-n{workers}"]
-        )
+        spread = [f"--tx={each}" for each in arguments.tx or ()]
         bridge = _Bridge(plugin, arguments.junitxml)
         words = _pytest_arguments(arguments, spread)
         with _isolated(arguments, is_spread=bool(spread)):
-            status = pytest.main(words, plugins=[bridge])
+            status = pytest.main(words, plugins=[bridge] if spread else [bridge, PooledLoop(plugin)])
         if bridge.system_error:
             raise bridge.system_error
         if status == pytest.ExitCode.USAGE_ERROR:
@@ -85,6 +87,12 @@ def run_command(arguments: argparse.Namespace) -> int:
     if bridge.interrupted:
         return 130
     return 0 if arguments.collect_only else verdict or int(status != pytest.ExitCode.OK)
+
+
+def _workers(given: str | None, settings: Settings) -> int:
+    if given in ("auto", "logical"):
+        return core_count()
+    return max(1, int(given or settings.workers or 1))
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -134,7 +142,7 @@ def _isolated(arguments: argparse.Namespace, *, is_spread: bool) -> Iterator[Non
         if is_spread:
             # xdist sends these and its own folder to each worker, and fails on a name that is not UTF-8.
             if sendable(sys.executable) != sys.executable:
-                raise UsageError(f"-n: workers cannot start from {sys.executable}, whose name is not UTF-8")
+                raise UsageError(f"--tx: workers cannot start from {sys.executable}, whose name is not UTF-8")
             sys.path[:] = [each for each in sys.path if sendable(each) == each]
             sys.argv[:] = map(sendable, sys.argv)
             if sendable(os.getcwd()) != os.getcwd():

@@ -305,10 +305,12 @@ class CaseItem(pytest.Item):
     def __init__(self, *, test: CaseTest, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.test = test
+        self.assessed: Assessed | None = None  # where it has run beforehand,
+        self.seconds = 0.0  # and for how long
 
     def runtest(self) -> None:
         plugin = plugin_of(self.config)
-        result = plugin.keep(plugin.suite.run(self.test))
+        result = plugin.keep(self.assessed or plugin.suite.run(self.test))
         if result.objection:
             told = explain(result, traceback=self.config.get_verbosity() > 1, rerun=True)
             raise _CaseFailed(sendable(told))

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from oddclip.clips.clip import DEFAULT_ALPHABET, ClipSpec
 from oddclip.clips.spec import format_clips
@@ -14,15 +15,17 @@ from oddclip.runner.job import Job
 from oddclip.runner.orders import cycled
 from oddclip.runner.result import Result
 from oddclip.runner.settings import Settings
+from oddclip.runner.sharing import Once
 from oddclip.toolkits.toolkit import DEFAULT_CONTROL, Step
 
 
 class Fitter:
     """Learns each thing once, at the first job that needs it. `run` takes a job whose phase is settled."""
 
-    def __init__(self, settings: Settings, run: Callable[[Job], Result]) -> None:
+    def __init__(self, settings: Settings, run: Callable[[Job], Result], once: Once) -> None:
         self._settings = settings
         self._run = run
+        self._once = once  # which other runners' fitters share
         self._suited: dict[Job, Step | None] = {}  # by a job's surroundings, as are fits
         self._fits: dict[Job, Fit] = {}
         self._latest: deque[tuple[Job, Result]] = deque(maxlen=4)
@@ -58,7 +61,8 @@ class Fitter:
                 return None
             step = self._suited.get(around) or job.step
             is_given = self._has_an_alphabet(step) or step.toolkit.bundled
-            self._fits[around] = measure_fit(step, run, ranks, keeps_alphabet=is_given)
+            measure = partial(measure_fit, step, run, ranks, keeps_alphabet=is_given)
+            self._fits[around] = self._once(("fit", around), measure)
         return self._fits[around]
 
     def with_another_control(
@@ -71,8 +75,10 @@ class Fitter:
             return None
         if around not in self._suited:
             with task("looking for healthy clips that suit the step", unit=""):
-                keeps = self._has_an_alphabet(step)
-                self._suited[around] = find_control(step, failure, attempt, keeps_alphabet=keeps)
+                find = partial(
+                    find_control, step, failure, attempt, keeps_alphabet=self._has_an_alphabet(step)
+                )
+                self._suited[around] = self._once(("control", around), find)
         return self._suited[around]
 
     def _has_an_alphabet(self, step: Step) -> bool:

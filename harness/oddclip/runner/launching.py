@@ -30,7 +30,8 @@ REPEATABLE = {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING"
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled"}
 ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 # The worker points each variable of ODDCLIP_CASE_CACHES at a folder that is emptied after every case.
-FOR_COMMANDS = {"HYDRA_FULL_ERROR": "1", "ODDCLIP_CASE_CACHES": "HF_DATASETS_CACHE HF_METRICS_CACHE"}
+CASE_CACHES = {"datasets": "HF_DATASETS_CACHE", "evaluate": "HF_METRICS_CACHE"}  # by who reads it
+FOR_COMMANDS = {"HYDRA_FULL_ERROR": "1", "ODDCLIP_CASE_CACHES": " ".join(CASE_CACHES.values())}
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,12 @@
 
 import os
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, as_completed
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from queue import LifoQueue, SimpleQueue
 from threading import Thread
 from typing import Self
@@ -17,9 +19,31 @@ from oddclip.runner.job import Job
 from oddclip.runner.result import Result
 from oddclip.runner.running import Runner
 from oddclip.runner.settings import Settings
+from oddclip.runner.sharing import Shared
+from oddclip.runner.stretches import stretches
+from oddclip.runtimes.worker.huge_pages import WORTH_IT_AFTER_FORKS
 
 _MEMORY_OF_A_WORKER = 2 << 30
 _SECONDS_TO_STOP = 10
+
+
+class Run(Future[Result]):
+    """A job, and in time its result."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+        self.seconds = 0.0
+
+    def perform(self, runner: Runner) -> Callable[[], None]:
+        """Returns what hands the result, or the error, to whoever waits."""
+        started = time.monotonic()
+        try:
+            return partial(self.set_result, runner.run_job(self.job))
+        except BaseException as error:
+            return partial(self.set_exception, error)
+        finally:
+            self.seconds = time.monotonic() - started
 
 
 class Pool:
@@ -31,19 +55,19 @@ class Pool:
     def __init__(self, settings: Settings, *, many_steps: bool = False) -> None:
         self.size = settings.workers or default_size(settings)
         self.runs = 0  # that have finished
-        self._gpu_faults: dict[str, str] = {}
+        self._shared = Shared()
         self._runners = [
             Runner(
                 replace(settings, worker=settings.worker + number),
                 many_steps=many_steps,
-                gpu_faults=self._gpu_faults,
+                shared=self._shared,
             )
             for number in range(self.size)
         ]
         self._idle: LifoQueue[Runner] = LifoQueue()
         for runner in reversed(self._runners):
             self._idle.put(runner)
-        self._waiting: SimpleQueue[tuple[Job, Future[Result]] | None] = SimpleQueue()
+        self._waiting: SimpleQueue[Iterator[Run] | None] = SimpleQueue()
         self._threads: list[Thread] = []
 
     def __enter__(self) -> Self:
@@ -65,7 +89,7 @@ class Pool:
             busy[0].join(0.1)
         for runner in self._runners:
             runner.close()
-        self._gpu_faults.clear()
+        self._shared.gpu_faults.clear()
 
     def run(self, job: Job) -> Result:
         with self._borrowed() as runner:
@@ -94,20 +118,36 @@ class Pool:
         Raises TimeoutError at `deadline`, on the clock of time.monotonic(). Then, on Ctrl-C, or when the
         caller stops early, the jobs that have not started are dropped.
         """
-        futures = {Future[Result](): index for index in range(len(jobs))}
+        with closing(self._run(jobs, [[index] for index in range(len(jobs))], deadline)) as running:
+            for index, ended in running:
+                yield index, ended.result()
+
+    def run_stretches(self, jobs: Sequence[Job]) -> Generator[tuple[int, Run], None, None]:
+        """As `run_each`, for jobs that are sorted by step: each runner keeps to a stretch of them."""
+        counts = Counter(job.step.toolkit for job in jobs)
+        self._shared.family.forks_often.update(
+            toolkit for toolkit, count in counts.items() if count >= WORTH_IT_AFTER_FORKS
+        )
+        return self._run(jobs, stretches(len(jobs), self.size), None)
+
+    def _run(
+        self, jobs: Sequence[Job], shares: Sequence[Iterable[int]], deadline: float | None
+    ) -> Generator[tuple[int, Run], None, None]:
+        """One runner does all the jobs of a share."""
+        runs = [Run(job) for job in jobs]
+        indices: dict[Future[Result], int] = {run: index for index, run in enumerate(runs)}
         try:
-            for future, job in zip(futures, jobs, strict=True):
-                self._waiting.put((job, future))
+            for share in shares:
+                self._waiting.put(map(runs.__getitem__, share))
             while len(self._threads) < min(self.size, len(jobs)):
                 self._threads.append(Thread(target=self._serve, daemon=True))
                 self._threads[-1].start()
-            for future in as_completed(futures, None if deadline is None else deadline - time.monotonic()):
-                result = future.result()
+            for ended in as_completed(runs, None if deadline is None else deadline - time.monotonic()):
                 self.runs += 1
-                yield futures[future], result
+                yield indices[ended], runs[indices[ended]]
         finally:
-            for future in futures:
-                future.cancel()
+            for run in runs:
+                run.cancel()
 
     def _interrupt(self) -> None:
         for runner in self._runners:
@@ -122,26 +162,25 @@ class Pool:
             self._idle.put(runner)
 
     def _serve(self) -> None:
-        while waiting := self._waiting.get():
-            job, future = waiting
-            with self._borrowed() as runner:
-                if not future.set_running_or_notify_cancel():
-                    continue
-                try:
-                    result = runner.run_job(job)
-                except BaseException as error:
-                    future.set_exception(error)
-                    continue
-            future.set_result(result)
+        while share := self._waiting.get():
+            # The last answer waits until the runner is free, so that the caller's next job gets a warm one.
+            with ExitStack() as answers, self._borrowed() as runner:
+                for run in share:
+                    answers.close()
+                    if run.set_running_or_notify_cancel():
+                        answers.callback(run.perform(runner))
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def default_size(settings: Settings) -> int:
     """A runner for each core, as far as memory allows. Runners that share a GPU would starve each other."""
     if settings.device == "cuda":
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(1, min(cores, memory // (settings.memory or _MEMORY_OF_A_WORKER)))
+    return max(1, min(core_count(), memory // (settings.memory or _MEMORY_OF_A_WORKER)))
 
 
 def raise_if_it_showed_nothing(result: Result) -> None:

@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
 
 from oddclip.clips.alteration import DAMAGED, END_LETTERS, END_SECONDS, Alteration, Part, Unalterable
 from oddclip.clips.clip import ClipSpec, StagedClip, SyntheticClip
@@ -17,6 +16,7 @@ from oddclip.judge.batch import Evidence
 from oddclip.judge.verdict import Judgement, Verdict
 from oddclip.runner.orders import Order
 from oddclip.runner.settings import MOST_SEED
+from oddclip.runner.sharing import Once
 from oddclip.runner.sightings import telling_inputs, was_seen
 from oddclip.toolkits.toolkit import Command
 
@@ -58,12 +58,13 @@ class Trial:
 
 
 class Prober:
-    """Probes the batches of one step, and remembers what its control responds to."""
+    """Probes the batches of one step. `once` holds what its control responds to, for all its probers."""
 
-    def __init__(self, run: Callable[[Order], Trial], control: Trial) -> None:
+    def __init__(self, run: Callable[[Order], Trial], control: Trial, once: Once) -> None:
         self._run = run
         self._control = control
-        self._responses: dict[Part, bool] = {}
+        self._once = once
+        self._responses: dict[Part, bool] = {}  # those that this one has asked for
 
     def probe(self, trial: Trial) -> list[Probe]:
         """A probe for each odd part of a batch that trained, up to the first that did not reach the model."""
@@ -146,9 +147,8 @@ class Prober:
             return True
         # A clip that is lost whole is told of by its transcript.
         transcript = self._probe(trial, Part.TRANSCRIPT, alteration.position)
-        return transcript.reached is False or not self._responds_unmasked
+        return transcript.reached is False or not self._once("unmasked", self._responds_unmasked)
 
-    @cached_property
     def _responds_unmasked(self) -> bool:
         unmasked = self._unmasked(self._control)
         return bool(unmasked and _moves(unmasked, self._altered(unmasked, Alteration(Part.AUDIO, 0))))
@@ -175,19 +175,19 @@ class Prober:
             order = replace(order, usual_inputs=inputs)
         return self._run(order)
 
-    @cached_property
+    @property
     def _again(self) -> Trial:
         """The control with other ids, as an altered clip has."""
-        return self._run(replace(self._control.order, salt=1, describe=False))
+        return self._once("again", lambda: self._run(replace(self._control.order, salt=1, describe=False)))
 
     def _responds(self, part: Part) -> bool:
-        if part not in self._responses:
+        def responds() -> bool:
             try:
-                self._responses[part] = _moves(
-                    self._control, self._altered(self._control, Alteration(part, 0))
-                )
+                return _moves(self._control, self._altered(self._control, Alteration(part, 0)))
             except Unalterable:
-                self._responses[part] = False
+                return False
+
+        self._responses[part] = self._once(part, responds)
         return self._responses[part]
 
 

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Self
 
 from oddclip.clips.spec import format_clips
@@ -34,6 +35,7 @@ from oddclip.runner.findings import errored, skipped, try_command, unwatched, wi
 from oddclip.runner.fitter import Fitter, on_another_control
 from oddclip.runner.guarding import load_guard
 from oddclip.runner.job import Job
+from oddclip.runner.late_imports import LateImports, imported_by, recall, remember
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_command_flags, check_options, takes, values_for
 from oddclip.runner.orders import Order, cycled
@@ -41,6 +43,7 @@ from oddclip.runner.placement import has_torch
 from oddclip.runner.probes import Prober, Trial
 from oddclip.runner.result import Result, TracedResult
 from oddclip.runner.settings import Settings, flags_to_repeat, option_flags
+from oddclip.runner.sharing import Once, Shared
 from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Method, WorkerManager
 from oddclip.runtimes.facts import ProcessFacts
 from oddclip.toolkits.catalogue import release_named
@@ -57,6 +60,8 @@ class Control:
     method: Method
     trial: Trial
     note: str | None = None
+    shared: Path | None = None  # the setup's folder, of the worker that ran it
+    responses: Once = field(default_factory=Once)  # to probes
 
     @property
     def trained(self) -> bool:
@@ -66,21 +71,19 @@ class Control:
 class Runner:
     """Runs jobs one at a time, on one worker that stays warm between them. Close it to end the worker."""
 
-    def __init__(
-        self, settings: Settings, *, many_steps: bool = False, gpu_faults: dict[str, str] | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, *, many_steps: bool = False, shared: Shared | None = None) -> None:
         """With `many_steps`, an option in the settings is passed over by steps that do not have it.
 
-        Runners that share `gpu_faults` all stop using a GPU once it has failed for one of them.
+        Runners with the same `shared` warm a step once, and all stop using a GPU that failed for one of them.
         """
-        self._gpu_faults = {} if gpu_faults is None else gpu_faults
+        self._shared = shared or Shared()
+        self._gpu_faults = self._shared.gpu_faults
         self._unfit: set[tuple[Step, WorkerPlan]] = set()
         self.settings = settings
         self._many_steps = many_steps
-        self._workers = WorkerManager(settings.runtime)
+        self._workers = WorkerManager(settings.runtime, self._shared.family)
         self._controls: dict[object, tuple[Control, Prober]] = {}
-        self._kept: dict[str, tuple[str, str]] = {}
-        self.fitter = Fitter(settings, self._run_phase)
+        self.fitter = Fitter(settings, self._run_phase, self._shared.fits)
 
     def __enter__(self) -> Self:
         return self
@@ -198,7 +201,7 @@ class Runner:
             if lack := _declared_lack(step, control.trial):
                 return skipped(result, Reason.DECLARED_LACK, lack), None
             if not control.trained:
-                return self._control_failed(result, step, control.trial, healthy), control.trial
+                return self._control_failed(result, step, control, healthy), control.trial
             if settings.gpu_memory and control.trial.evidence.process.training is None:
                 raise UsageError(
                     f"--gpu-memory caps torch's allocator, and {step.id} does not use torch; leave it out"
@@ -307,14 +310,42 @@ class Runner:
             order = self.order_for(replace(job, clips=clips, seed=None, probes=True), options)
             # It pays for late imports and first calls, which a limit chosen for cases does not allow for.
             order = replace(order, describe=True, timeout=min(3 * order.timeout, order.timeout + 60))
-            control = self._run_control(step, plan, order)
+            is_forked = self.settings.isolation == "fork"
+            recalled = recall(key) if is_forked else None
+
+            def warm_for_all() -> Control:
+                control = self._warm(step, plan, order, key, recalled)
+                if control.trained:
+                    self._workers.hand_out_copies(key, plan, control.method, order)
+                return control
+
+            # Waiting for another runner's control pays only if its worker can then be copied.
+            if is_forked and self._workers.may_copy(plan, order.code, recalled.modules if recalled else ()):
+                with self._workers.awaiting(key):
+                    control = self._shared.controls(key, warm_for_all)
+            else:
+                control = self._warm(step, plan, order, key, recalled)
             run = partial(self._try, step, plan, control.method, control.trial)
-            self._controls[key] = control, Prober(run, control.trial)
-            if control.note:
-                log.warning("%s: %s", step.id, control.note)
+            self._controls[key] = control, Prober(run, control.trial, control.responses)
         return self._controls[key]
 
-    def _run_control(self, step: Step, plan: WorkerPlan, order: Order) -> Control:
+    def _warm(
+        self, step: Step, plan: WorkerPlan, order: Order, key: object, recalled: LateImports | None
+    ) -> Control:
+        """`recalled` is what an earlier run remembered under `key`."""
+        if recalled and not (plan.gpus and self._workers.examine_gpu(plan, Method("fork"))):
+            method = Method("fork", recalled.modules)
+            control = Control(method, self._try(step, plan, method, None, order), shared=self._workers.shared)
+            if control.trained and LateImports.of(method.modules, control.trial.evidence) == recalled:
+                return control
+            remember(key, None)
+            self._workers.close()
+        control = self._run_control(step, plan, order, key)
+        if control.note:
+            log.warning("%s: %s", step.id, control.note)
+        return replace(control, shared=self._workers.shared)
+
+    def _run_control(self, step: Step, plan: WorkerPlan, order: Order, key: object) -> Control:
         def attempt(method: Method) -> Control:
             return Control(method, self._try(step, plan, method, None, order))
 
@@ -336,15 +367,13 @@ class Runner:
             if fresh.trained:
                 return replace(fresh, note=note + _who_started_cuda(cold))
             return fresh if order.device == "cuda" else first  # there, the fork's error may hide the real one
-        if not (
-            modules := max(
-                (each.modules for each in cold.outcome.processes if each.is_copy), key=len, default=()
-            )
-        ):
+        if not (modules := imported_by(cold)):
             return first
         # What the control imported late, the parent now imports once. That can spoil forking, hence again.
         warmed = attempt(Method("fork", modules))
         if warmed.trained and warmed.trial.evidence.training.updates == cold.training.updates:
+            if warmed.trial.evidence.outcome.main.asked == cold.outcome.main.asked:
+                remember(key, LateImports.of(modules, warmed.trial.evidence))
             return warmed
         self._workers.close()
         why = "makes other updates" if warmed.trained else f"is {warmed.trial.judgement.verdict}"
@@ -428,9 +457,9 @@ class Runner:
         )
 
     def _control_failed(
-        self, result: Result, step: Step, control: Trial, options: Mapping[str, Scalar]
+        self, result: Result, step: Step, control: Control, options: Mapping[str, Scalar]
     ) -> Result:
-        found, evidence = control.judgement, control.evidence
+        found, evidence, order = control.trial.judgement, control.trial.evidence, control.trial.order
         code, reason = found.code, found.reason
         if found.verdict != Verdict.ERROR:
             code = Reason.CONTROL_FAILED
@@ -451,11 +480,9 @@ class Runner:
                 first = f"Check {given}, fix the step" if given else "Fix the step"
                 reason += f" {first}, or declare another control in toolkit.toml"
         if step.command and code in (Reason.CONTROL_FAILED, Reason.STEP_UNLOADABLE):
-            key = f"{step.id} {result.phase} {control.order.ranks}"
             python = evidence.outcome.main.software.python if result.runtime == "local" else None
-            if key not in self._kept:
-                self._kept[key] = keep_data(control.order, step, python, self._workers.shared)
-            command, data = self._kept[key]
+            keep = partial(keep_data, order, step, python, control.shared)
+            command, data = self._shared.controls((step.id, result.phase, order.ranks), keep)
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
         return with_findings(result, step, evidence, judgement)

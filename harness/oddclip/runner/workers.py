@@ -2,10 +2,12 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from threading import RLock
 
 from oddclip.clips.alteration import Unalterable
 from oddclip.environments.cuda import cuda_version
@@ -14,22 +16,25 @@ from oddclip.judge.batch import Evidence
 from oddclip.judge.checks import judge
 from oddclip.progress import task
 from oddclip.runner.guarding import refusal
-from oddclip.runner.launching import WorkerPlan, open_runtime
+from oddclip.runner.launching import CASE_CACHES, WorkerPlan, open_runtime
 from oddclip.runner.orders import Attempt, Order, place_of, stage
 from oddclip.runner.placement import torch_misfit
 from oddclip.runtimes.connection import Connection, WorkerLost
 from oddclip.runtimes.facts import Outcome, ProcessFacts
 from oddclip.runtimes.gpus import taking_turns
-from oddclip.runtimes.runtime import Runtime, Target
+from oddclip.runtimes.local import CopiedProcess, NotCopied
+from oddclip.runtimes.runtime import Process, Runtime, Target
 from oddclip.runtimes.staging import Staging, remove_tree
 from oddclip.runtimes.worker.tracing import FILE as TRACE_FILE
-from oddclip.toolkits.toolkit import Command, Function
+from oddclip.toolkits.toolkit import Command, Function, Toolkit
 
 SETUP_SECONDS = 900.0
 # An import may take any time while it moves on. One module may take the time limit, or this if that is less.
 LEAST_IMPORT_SECONDS = 10.0
 # Beyond a limit, for the worker to notice it and answer.
 GRACE_SECONDS = 30.0
+# How long a worker that could be copied may go on with its case, before an import is quicker.
+_SECONDS_TO_WAIT = 10.0
 _MOST_TRACED = 4 << 20  # characters
 _READY = Outcome(processes=(ProcessFacts("returned"),))
 
@@ -42,22 +47,38 @@ class Method:
     modules: tuple[str, ...] = ()  # for the parent to import, beyond the step's file
 
 
+@dataclass
+class Family:
+    """The managers that may copy each other's workers."""
+
+    members: list["WorkerManager"] = field(default_factory=list)
+    forks_often: set[Toolkit] = field(default_factory=set)  # those whose workers start in huge pages
+
+
 class Worker:
     """One worker with its staging folder. Its methods raise WorkerLost, after which it can only be closed."""
 
-    def __init__(self, runtime: Runtime, plan: WorkerPlan) -> None:
+    def __init__(self, origin: "Runtime | Worker", plan: WorkerPlan) -> None:
+        """Starts one in a runtime, or forks one that is idle, which may raise NotCopied."""
         self.plan = plan
-        self.staging = Staging()
+        self.staging: Staging = Staging(origin.staging if isinstance(origin, Worker) else None)
         self._numbers = itertools.count(1)
+        start: Callable[[], Process]
+        if isinstance(origin, Worker):
+            ask = partial(origin._connection.ask, patience=GRACE_SECONDS)
+            start = partial(CopiedProcess, ask, self.staging.path)
+        else:
+            start = partial(origin.start, plan.launch(self.staging.path))
         try:
-            self._connection = Connection(runtime, plan.launch(self.staging.path), self.staging)
+            self._connection: Connection = Connection(start, self.staging)
         except BaseException:
             self.staging.remove()
             raise
 
-    def import_step(self, order: Order, modules: Sequence[str]) -> Outcome:
+    def import_step(self, order: Order, modules: Sequence[str], *, gathers: bool) -> Outcome:
         """From now on children are born with it. Until then, each imports for itself."""
         request = {"do": "import", "modules": list(modules), **place_of(order, self.plan.cwd)}
+        request["gathers"] = gathers and not self.plan.memory  # huge pages hold a little more
         what = order.code.file.name if isinstance(order.code, Function) else "what the command needs"
         with task(f"importing {what}", unit="") as importing:
             try:
@@ -115,7 +136,11 @@ class Worker:
 class WorkerManager:
     """Holds at most one worker, and starts another when an order needs other surroundings."""
 
-    def __init__(self, runtime: str) -> None:
+    def __init__(self, runtime: str, family: Family) -> None:
+        self._family = family
+        self._awaited: object = None
+        self._has_declined = False  # to be copied
+        self._in_use = RLock()  # so that no other asks the worker for a copy meanwhile
         self.gpu_name: str | None = None
         self._runtime = runtime
         self._gpus: dict[tuple[Target, str | None], ProcessFacts] = {}
@@ -124,6 +149,7 @@ class WorkerManager:
         self._isolation = ""
         self._ready: set[tuple[Function | Command, Method]] = set()
         self._set_up: Outcome | None = None
+        family.members.append(self)
 
     @property
     def shared(self) -> Path | None:
@@ -131,8 +157,32 @@ class WorkerManager:
 
     def run(self, plan: WorkerPlan, method: Method, order: Order) -> Attempt:
         """A worker that something else killed says nothing about the batch, so the batch gets a second."""
-        attempt, may_retry = self._attempt(plan, method, order)
-        return self._attempt(plan, method, order)[0] if may_retry else attempt
+        with self._in_use:
+            attempt, may_retry = self._attempt(plan, method, order)
+            return self._attempt(plan, method, order)[0] if may_retry else attempt
+
+    def may_copy(self, plan: WorkerPlan, code: Function | Command, modules: Iterable[str]) -> bool:
+        """Whether a worker that has imported `modules` could be forked into a second, as far as is known.
+
+        A container's limits and a GPU are one worker's, and so is a cache that is emptied after each case.
+        """
+        holds_a_cache = isinstance(code, Command) and not CASE_CACHES.keys().isdisjoint(modules)
+        return self._runtime == "local" and not plan.gpus and not holds_a_cache
+
+    @contextmanager
+    def awaiting(self, control: object) -> Iterator[None]:
+        """Meanwhile, whoever runs that control may replace this one's worker by a copy of its own."""
+        self._awaited = control
+        try:
+            yield
+        finally:
+            self._awaited = None
+
+    def hand_out_copies(self, control: object, plan: WorkerPlan, method: Method, order: Order) -> None:
+        """To those that await `control`, who would otherwise also wait for the end of the first case."""
+        for other in self._family.members:
+            if other is not self and other._awaited == control:
+                other._copy(self, plan, method, order)
 
     def examine_gpu(self, plan: WorkerPlan, method: Method) -> str | None:
         """Why torch cannot use the GPU where the step runs, if so. Raises if there is no GPU there."""
@@ -175,8 +225,9 @@ class WorkerManager:
             worker.interrupt()
 
     def close(self) -> None:
-        worker, self._worker = self._worker, None
-        self._ready, self._set_up = set(), None
+        with self._in_use:
+            worker, self._worker = self._worker, None
+            self._ready, self._set_up, self._has_declined = set(), None, False
         if worker:
             worker.close()
 
@@ -202,16 +253,53 @@ class WorkerManager:
         return attempt, False
 
     def _prepare(self, plan: WorkerPlan, method: Method, order: Order) -> tuple[Worker, Outcome]:
+        if method.isolation == "fork" and not self._has_ready(plan, method, order):
+            any(self._copy(other, plan, method, order) for other in self._family.members)
         if self._worker is None or self._worker.plan != plan or self._isolation != method.isolation:
             self._start(plan, method)
         assert self._worker is not None
         worker = self._worker
         if method.isolation == "fork" and (order.code, method) not in self._ready:
-            if not (imported := worker.import_step(order, method.modules)).returned:
+            gathers = plan.target.toolkit in self._family.forks_often
+            if not (imported := worker.import_step(order, method.modules, gathers=gathers)).returned:
                 return worker, imported
             self._ready.add((order.code, method))
         self._set_up = self._set_up or self._setup(worker, order)
         return worker, self._set_up
+
+    def _has_ready(self, plan: WorkerPlan, method: Method, order: Order) -> bool:
+        worker = self._worker
+        return worker is not None and worker.plan == plan and (order.code, method) in self._ready
+
+    def _offered(self, plan: WorkerPlan, method: Method, order: Order) -> Worker | None:
+        """Its worker, if that has done the order's imports and may be copied."""
+        is_free = all(self.may_copy(plan, code, each.modules) for code, each in set(self._ready))
+        return (
+            self._worker
+            if is_free and not self._has_declined and self._has_ready(plan, method, order)
+            else None
+        )
+
+    def _copy(self, other: "WorkerManager", plan: WorkerPlan, method: Method, order: Order) -> bool:
+        """Takes a fork of the other's worker, if that has done the imports."""
+        if not (other._offered(plan, method, order) and other._in_use.acquire(timeout=_SECONDS_TO_WAIT)):
+            return False
+        origin, ready = other._offered(plan, method, order), set(other._ready)
+        try:
+            if not origin:
+                return False
+            copy = Worker(origin, plan)
+        except NotCopied:
+            other._has_declined = True
+            return False
+        except WorkerLost:
+            other.close()
+            return False
+        finally:
+            other._in_use.release()
+        self.close()
+        self._worker, self._isolation, self._ready = copy, method.isolation, ready
+        return True
 
     def _start(self, plan: WorkerPlan, method: Method) -> Worker:
         self.close()

@@ -4,13 +4,13 @@ import itertools
 import json
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from oddclip.clips.staging import without_tags
 from oddclip.progress import Task
-from oddclip.runtimes.runtime import Ending, Launch, Runtime
+from oddclip.runtimes.runtime import Ending, Process
 from oddclip.runtimes.staging import Staging
 
 START_SECONDS = 120
@@ -28,7 +28,7 @@ class WorkerLost(Exception):
 class Connection:
     """Starts a worker and talks to it. After WorkerLost, or a wait that was broken off, only close it."""
 
-    def __init__(self, runtime: Runtime, launch: Launch, staging: Staging) -> None:
+    def __init__(self, start: Callable[[], Process], staging: Staging) -> None:
         self._socket: socket.socket | None = None
         self._ending: Ending | None = None
         self._waiting = self._interrupted = False
@@ -40,7 +40,7 @@ class Connection:
             listener.bind(f"/proc/self/fd/{staging.descriptor}/socket")
             listener.listen(1)
             listener.settimeout(0.2)
-            self._process = runtime.start(launch)
+            self._process = start()
             try:
                 self._socket = self._accept(listener)
                 self._lines = self._socket.makefile("rb", 1 << 20)

@@ -119,6 +119,7 @@ class ProcessFacts:
 
     # Asked of the control only.
     modules: tuple[str, ...] = ()
+    asked: tuple[str, ...] = ()  # what its own code imported, whether or not the worker had it
     software: Software = Software()
 
     # Asked of a new worker that has a GPU.

@@ -67,6 +67,7 @@ def remove(builds: Iterable[CachedBuild]) -> None:
             store.remove(Path(build.place))
 
 
-def remove_downloads() -> None:
-    """conda-forge's. uv's cache is the user's own."""
-    store.remove(cache_folder() / "conda")
+def remove_the_rest() -> None:
+    """conda-forge's downloads, and what runs have remembered. uv's cache is the user's own."""
+    for name in ("conda", "controls", "imports"):
+        store.remove(cache_folder() / name)

@@ -6,17 +6,18 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
 
 from oddclip.environments.environment import Environment, prepare_environment
 from oddclip.errors import HarnessError
 from oddclip.progress import log
 from oddclip.runtimes.runtime import WORKER_FOLDER, Ending, Launch, Runtime, Target
+from oddclip.runtimes.worker.copying import MARK
 
-# Every process that a worker starts inherits this, so it can be found even after the worker was killed.
-MARK = "ODDCLIP_WORKER"
 # A process that is stuck in a driver or on a network disk outlives SIGKILL.
 KILL_SECONDS = 10.0
 
@@ -74,30 +75,71 @@ class LocalProcess:
         except subprocess.TimeoutExpired:
             self._process.kill()
         if self._process.poll() != 0:
-            self._kill_all()
+            _kill_all(self._token, lambda: {self._process.pid} if self.running() else set())
         status = -signal.SIGKILL if self._process.returncode is None else self._process.returncode
-        with self._output:
-            self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - 8000))
-            output = self._output.read().decode("utf-8", "replace")
-        return Ending(signal.Signals(-status).name if status < 0 else f"exit status {status}", output)
+        description = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+        return Ending(description, _last_words(self._output))
 
-    def _kill_all(self) -> None:
-        deadline = time.monotonic() + KILL_SECONDS
-        while alive := self._kill_marked() | ({self._process.pid} if self.running() else set()):
-            if time.monotonic() > deadline:
-                log.warning(
-                    "process %s does not end on SIGKILL, and is left behind; a GPU or a disk may be stuck",
-                    ", ".join(map(str, sorted(alive))),
-                )
-                return
+
+class CopiedProcess:
+    """A worker that another has forked. It is nobody's child, so only its mark tells of it."""
+
+    def __init__(self, ask: Callable[[Mapping[str, Any]], Mapping[str, Any]], staging: Path) -> None:
+        """`ask` reaches the other worker. Raises NotCopied if that one declines."""
+        self._token = secrets.token_hex(8)
+        output = staging / "output"
+        output.touch()
+        self._pid = ask({"do": "copy", "staging": staging, "output": output, "token": self._token})["pid"]
+        if not self._pid:
+            raise NotCopied
+        self._output = output.open("rb")
+
+    def running(self) -> bool:
+        return _is_marked(Path("/proc", str(self._pid)), self._token)
+
+    def stop(self) -> Ending:
+        deadline = time.monotonic() + 3
+        while self.running() and time.monotonic() < deadline:
             time.sleep(0.005)
+        _kill_all(self._token, set)
+        return Ending("an unknown status", _last_words(self._output))
 
-    def _kill_marked(self) -> set[int]:
-        mark = f"{MARK}={self._token}".encode()
-        killed = set()
-        for process in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                if mark in (process / "environ").read_bytes():
-                    os.kill(int(process.name), signal.SIGKILL)
-                    killed.add(int(process.name))
-        return killed
+
+class NotCopied(Exception):
+    """The worker's imports left something behind that two workers cannot share."""
+
+
+def _last_words(output: IO[bytes]) -> str:
+    with output:
+        output.seek(max(0, output.seek(0, os.SEEK_END) - 8000))
+        return output.read().decode("utf-8", "replace")
+
+
+def _kill_all(token: str, others: Callable[[], set[int]]) -> None:
+    """Also waits for the end of `others`."""
+    deadline = time.monotonic() + KILL_SECONDS
+    while alive := _kill_marked(token) | others():
+        if time.monotonic() > deadline:
+            log.warning(
+                "process %s does not end on SIGKILL, and is left behind; a GPU or a disk may be stuck",
+                ", ".join(map(str, sorted(alive))),
+            )
+            return
+        time.sleep(0.005)
+
+
+def _kill_marked(token: str) -> set[int]:
+    killed = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if _is_marked(process, token):
+                os.kill(int(process.name), signal.SIGKILL)
+                killed.add(int(process.name))
+    return killed
+
+
+def _is_marked(process: Path, token: str) -> bool:
+    try:
+        return f"{MARK}={token}".encode() in (process / "environ").read_bytes()
+    except OSError:
+        return False

@@ -7,13 +7,20 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 
 PREFIX = "oddclip-run-"
+_COUNTING = Lock()
 
 
 class Staging:
-    def __init__(self) -> None:
+    def __init__(self, origin: "Staging | None" = None) -> None:
+        """A copy of a worker keeps its `origin` from being removed, since imports have noted paths in it."""
         _remove_abandoned()
+        self._users = [self]
+        self._needed: list[Staging] = [self, *(origin._needed if origin else ())]
+        for folder in self._needed[1:]:
+            folder._users.append(self)
         self.path = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
         # The lock ends with this process, however that ends.
         self.descriptor = os.open(self.path, os.O_RDONLY)
@@ -40,8 +47,13 @@ class Staging:
         self._shared_state = _state(self.shared)
 
     def remove(self) -> None:
-        remove_tree(self.path)
-        os.close(self.descriptor)
+        for folder in self._needed:
+            with _COUNTING:
+                folder._users.remove(self)
+                is_unused = not folder._users
+            if is_unused:
+                remove_tree(folder.path)
+                os.close(folder.descriptor)
 
 
 def remove_tree(folder: Path) -> None:

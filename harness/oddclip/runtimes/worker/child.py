@@ -161,9 +161,11 @@ def _describer(request, is_private):
     if not request["watch"]["describe"]:
         return dict  # touching every name copies its page from the parent, which takes milliseconds
     imports = Imports(is_private)
+    imports.follow_imports()
     if request["do"] == "command":
         imports.follow_script()
     return lambda: {
         "modules": imports.learnt(),
+        "asked": imports.wanted(),
         "software": surroundings.describe_software(*request["watch"]["describe"]),
     }

@@ -1,6 +1,8 @@
 """Moves the worker's memory into huge pages, so that a fork has fewer to copy and an exit fewer to free."""
 
+import contextlib
 import ctypes
+import threading
 
 from .processes import LIBC
 from .wire import clock
@@ -24,6 +26,29 @@ def gather():
         if clock() > deadline:
             return
         LIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), MADV_COLLAPSE)
+
+
+@contextlib.contextmanager
+def gathering(wanted):
+    # type: (bool) -> Iterator[None]
+    """Gathers beside an import, which leaves a core idle, so that little is left to do at its end."""
+    done = threading.Event()
+
+    def keep_up():
+        # type: () -> None
+        while not done.wait(0.3):
+            gather()
+
+    thread = threading.Thread(target=keep_up)
+    if wanted:
+        thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        if wanted:
+            thread.join()
+            gather()
 
 
 def _stretches():

@@ -5,10 +5,13 @@ set before the modules after it, and `!name` a package that the parent would fin
 Last come the regular expressions that it compiled, as `~FLAGS PATTERN`.
 """
 
+import collections
 import importlib
 import os
 import re
 import sys
+
+from .wire import PYTHON_2
 
 MYPY = False
 if MYPY:
@@ -16,6 +19,7 @@ if MYPY:
 
 # These keep the parent fit to fork, and differ between cases or ranks.
 _NOT_FOR_THE_PARENT = re.compile(r"_NUM_THREADS$|PARALLELISM$|VISIBLE_DEVICES$|RANK$|WORLD_SIZE$|^MASTER_")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
 class Imports(object):
@@ -30,6 +34,22 @@ class Imports(object):
         self.withheld = set()  # type: Set[str]
         self.is_script = False
         self.earlier_patterns = _compiled_patterns()
+        self.asked = []  # type: List[str]  # what the step's own code imported or set, loaded before or not
+
+    def follow_imports(self):
+        # type: () -> None
+        builtins = sys.modules["__builtin__" if PYTHON_2 else "builtins"]  # type: Any
+        load = builtins.__import__
+
+        def note_and_import(*args, **kwargs):
+            # type: (Any, Any) -> Any
+            is_statement = len(args) > 3 and isinstance(args[1], dict) and not isinstance(args[3], list)
+            file = str(args[1].get("__file__")) if is_statement else _STANDARD_LIBRARY
+            if not file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file:
+                self.asked.append("%s %r" % (args[0], args[3:]))
+            return load(*args, **kwargs)
+
+        builtins.__import__ = note_and_import
 
     def follow_script(self):
         # type: () -> None
@@ -45,6 +65,7 @@ class Imports(object):
                 self._note_modules()
                 if not self.is_private(value + os.sep):
                     self.entries.append(name + "=" + value)
+                    self.asked.append(self.entries[-1])
 
         os.putenv = putenv
 
@@ -54,6 +75,17 @@ class Imports(object):
         kept = [each for each in self.entries if each.partition(".")[0] not in self.withheld]
         patterns = sorted(each for each in _compiled_patterns() - self.earlier_patterns if len(each) < 2000)
         return kept and ["!" + name for name in sorted(self.withheld)] + kept + patterns
+
+    def wanted(self):
+        # type: () -> List[str]
+        """While this stays the same, what an earlier control imported is what this one would have."""
+        asked = list(collections.OrderedDict.fromkeys(self.asked))
+        for folder in (each for each in sys.path if each not in self.folders and os.path.isdir(each)):
+            for name in sorted(each.partition(".")[0] for each in os.listdir(folder)):
+                file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+                if isinstance(file, str) and not file.startswith(folder):
+                    asked.append("!" + name)  # it might have come from there
+        return asked
 
     def _note_modules(self):
         # type: () -> None

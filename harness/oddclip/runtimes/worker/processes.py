@@ -20,10 +20,10 @@ _JANITOR = re.compile(r"(?:resource|semaphore)_tracker|torch_shm_manager")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
-def adopt_orphans():
-    # type: () -> None
+def adopt_orphans(adopts=True):
+    # type: (bool) -> None
     """A process whose parent died becomes ours, so even a daemon cannot slip away."""
-    LIBC.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    LIBC.prctl(PR_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0)
 
 
 def die_with_parent():

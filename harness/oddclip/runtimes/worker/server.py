@@ -9,21 +9,30 @@ import shutil
 import signal
 import sys
 
-from . import child, command, cuda, huge_pages, importing, loop, preloading, processes, record, wire
+from . import child, command, copying, cuda, huge_pages, importing, loop, preloading, processes, record, wire
 from .exceptions import describe_current
 from .supervision import HostGone, Supervisor
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, Set
+    from typing import Any, Dict, Optional, Set
+
+# Libraries read these as they are imported, so the folder stays, and the host empties it after each case.
+CASE_CACHES = os.environ.pop("ODDCLIP_CASE_CACHES", "").split()
 
 
 def serve(staging):
     # type: (str) -> None
     staging = os.path.abspath(staging)
     try:
-        _settle(staging)
-        _answer_requests(staging, _connect(staging))
+        while True:
+            _settle(staging)
+            copys = _answer_requests(staging, _connect(staging))
+            if not copys:
+                break
+            if os.getcwd() == staging:
+                os.chdir(copys)
+            staging = copys
     except HostGone:
         processes.end_all()
         shutil.rmtree(staging, ignore_errors=True)  # the host was killed, and cannot
@@ -42,8 +51,7 @@ def _settle(staging):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     child.use_temporary_folder(os.path.join(staging, "tmp"))
-    # Libraries read these as they are imported, so the folder stays, and the host empties it after each case.
-    for name in os.environ.pop("ODDCLIP_CASE_CACHES", "").split():
+    for name in CASE_CACHES:
         os.environ[name] = os.path.join(staging, "caches", name.lower())
 
 
@@ -56,18 +64,29 @@ def _connect(staging):
 
 
 def _answer_requests(staging, host):
-    # type: (str, int) -> None
+    # type: (str, int) -> Optional[str]
+    """Returns None when told to quit. In a new copy of this worker, it returns the copy's staging folder."""
     spared = set()  # type: Set[int]
+    leftovers = copying.Leftovers()
     forks = 0
     while True:
         request = _receive(host)
         if request["do"] == "quit":
-            return
+            return None
+        if request["do"] == "copy":
+            pid = 0 if leftovers.exist() else copying.fork_worker(request["output"], request["token"])
+            if pid is None:
+                os.close(host)
+                return str(request["staging"])
+            _reply(host, request, pid=pid)
+            continue
         if request["do"] == "settle":  # the last case's processes have ended by now
             _reply(host, request)
             continue
         if request["do"] == "import":
-            _reply(host, request, processes=[_import(request, host)])
+            with leftovers.noting(), huge_pages.gathering(request["gathers"]):
+                facts = _import(request, host)
+            _reply(host, request, processes=[facts])
             spared = set(processes.descendants())  # what an import started serves every case
             continue
         if request["do"] == "command":
