@@ -22,7 +22,7 @@ note("import")
 {on_import}
 
 def step(batch):
-    if not short(batch):
+    if batch.clips[0].duration > 0.5:
         note("control", os.getppid())
         return 1.0
     note("worker", os.getppid())

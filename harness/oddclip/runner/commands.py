@@ -61,7 +61,7 @@ def keep_data(order: Order, step: Step, python: str | None, shared: Path | None)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         remove_tree(folder)
-        if shared and shared.is_dir() and step.toolkit.setup:
+        if shared and step.toolkit.setup:
             shutil.copytree(shared, folder / "shared", symlinks=True)
             folder /= "data"
         request = stage(order, folder, step.toolkit)[1]

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 from oddclip.clips.spec import format_clips
@@ -60,7 +59,6 @@ class Control:
     method: Method
     trial: Trial
     note: str | None = None
-    shared: Path | None = None  # the setup's folder, of the worker that ran it
     responses: Once = field(default_factory=Once)  # to probes
 
     @property
@@ -201,7 +199,7 @@ class Runner:
             if lack := _declared_lack(step, control.trial):
                 return skipped(result, Reason.DECLARED_LACK, lack), None
             if not control.trained:
-                return self._control_failed(result, step, control, healthy), control.trial
+                return self._control_failed(result, step, plan, control.trial, healthy), control.trial
             if settings.gpu_memory and control.trial.evidence.process.training is None:
                 raise UsageError(
                     f"--gpu-memory caps torch's allocator, and {step.id} does not use torch; leave it out"
@@ -335,7 +333,7 @@ class Runner:
         """`recalled` is what an earlier run remembered under `key`."""
         if recalled and not (plan.gpus and self._workers.examine_gpu(plan, Method("fork"))):
             method = Method("fork", recalled.modules)
-            control = Control(method, self._try(step, plan, method, None, order), shared=self._workers.shared)
+            control = Control(method, self._try(step, plan, method, None, order))
             if control.trained and LateImports.of(method.modules, control.trial.evidence) == recalled:
                 return control
             remember(key, None)
@@ -343,7 +341,7 @@ class Runner:
         control = self._run_control(step, plan, order, key)
         if control.note:
             log.warning("%s: %s", step.id, control.note)
-        return replace(control, shared=self._workers.shared)
+        return control
 
     def _run_control(self, step: Step, plan: WorkerPlan, order: Order, key: object) -> Control:
         def attempt(method: Method) -> Control:
@@ -457,9 +455,9 @@ class Runner:
         )
 
     def _control_failed(
-        self, result: Result, step: Step, control: Control, options: Mapping[str, Scalar]
+        self, result: Result, step: Step, plan: WorkerPlan, control: Trial, options: Mapping[str, Scalar]
     ) -> Result:
-        found, evidence, order = control.trial.judgement, control.trial.evidence, control.trial.order
+        found, evidence, order = control.judgement, control.evidence, control.order
         code, reason = found.code, found.reason
         if found.verdict != Verdict.ERROR:
             code = Reason.CONTROL_FAILED
@@ -481,7 +479,7 @@ class Runner:
                 reason += f" {first}, or declare another control in toolkit.toml"
         if step.command and code in (Reason.CONTROL_FAILED, Reason.STEP_UNLOADABLE):
             python = evidence.outcome.main.software.python if result.runtime == "local" else None
-            keep = partial(keep_data, order, step, python, control.shared)
+            keep = partial(keep_data, order, step, python, self._workers.shared_folder(plan))
             command, data = self._shared.controls((step.id, result.phase, order.ranks), keep)
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)

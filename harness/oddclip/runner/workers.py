@@ -151,9 +151,10 @@ class WorkerManager:
         self._set_up: Outcome | None = None
         family.members.append(self)
 
-    @property
-    def shared(self) -> Path | None:
-        return self._worker.staging.shared if self._worker else None
+    def shared_folder(self, plan: WorkerPlan) -> Path | None:
+        """What the toolkit's setup made, for this one's worker or for another's."""
+        workers = (each._worker for each in (self, *self._family.members) if each._set_up)
+        return next((each.staging.shared for each in workers if each and each.plan == plan), None)
 
     def run(self, plan: WorkerPlan, method: Method, order: Order) -> Attempt:
         """A worker that something else killed says nothing about the batch, so the batch gets a second."""
