@@ -248,6 +248,13 @@ def test_a_json_template_takes_values_in_and_outside_quotes(write, odd):
     ]
 
 
+def test_a_template_that_ends_in_dots_gives_one_json_array(write, odd):
+    path, _ = write("rows", odd, '[{"wav": "{path}", "text": {text}}, ...]')
+    assert json.loads(path.read_bytes()) == [{"wav": str(each.path), "text": each.clip.text} for each in odd]
+    with pytest.raises(UsageError, match="is not JSON"):
+        write("rows", odd, '[{"wav": "{path}",}, ...]')
+
+
 @pytest.mark.parametrize(
     ("row", "delimiter"),
     [("{path},<{text}>,en", ","), ('{path};"<{text}>";en', ";"), ('"{path}"\\t"<{text}>"\\ten', "\t")],

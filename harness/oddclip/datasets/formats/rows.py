@@ -26,6 +26,7 @@ _PLACEHOLDER = re.compile(rf"(?<!\$)\{{({'|'.join(_NAMES)})\}}")
 _WORD_IN_BRACES = re.compile(r"(?<!\$)\{ *(\w+) *\}")
 _STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\]|\\.)*"|{_PLACEHOLDER.pattern}')
 _HEADER = re.compile(r"\A([^{}\[\n]+?)(?:\n|\\n)")  # a first line without placeholders
+_ARRAY = re.compile(r'\A\s*\[\s*(\{\s*".*\})\s*,\s*\.\.\.\s*\]\s*\Z')  # [{...}, ...]: one for the whole file
 _QUOTED_CELL = re.compile(r'( *)"((?:[^"]|"")*)"')
 # By delimiter, the likeliest first.
 _SUFFIXES = {"\t": ".tsv", "|": ".txt", ",": ".csv", ";": ".csv", " ": ".txt"}
@@ -42,7 +43,7 @@ def check_row(row: str) -> None:
         raise UsageError(
             f"--row holds no placeholder, so every line would be the same; use some of {choices}"
         )
-    row = _HEADER.sub("", row)
+    row = _HEADER.sub("", _ARRAY.sub(r"\1", row))
     if one_line(row) != row:
         raise UsageError("--row holds a line break, but each clip gets one line; write it on one line")
     if re.match(r'[\s\[{]*\{\s*"', row) and not _is_json(row):
@@ -52,6 +53,9 @@ def check_row(row: str) -> None:
 def write_rows(row: str, target: Path, utterances: Sequence[Utterance]) -> Path:
     """Writes `target`, with the suffix that suits the template, and returns that file."""
     check_row(row)
+    if array := _ARRAY.match(row):
+        items = ",".join(_json_line(array[1], _values(utterance)) for utterance in utterances)
+        return write_lines(target.with_suffix(".json"), [f"[{items}]"])
     if _is_json(row):
         lines = (_json_line(row, _values(utterance)) for utterance in utterances)
         return write_lines(target.with_suffix(".jsonl"), lines)
