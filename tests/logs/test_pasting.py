@@ -174,3 +174,10 @@ def test_whatever_is_read_can_be_judged(text):
         judgement = judge_errors(chain)
         assert judgement.verdict in ("rejected", "crashed", "oom")
         assert len(judgement.signature.splitlines()) == 1
+
+
+@pytest.mark.parametrize("prefix", ["[rank3]: ", "[default3]:", "[1,3]<stderr>:"])
+def test_each_launchers_prefix_names_the_rank(prefix):
+    lines = ["Traceback (most recent call last):", '  File "train.py", line 9, in step', "KeyError: 'a'"]
+    (cause,) = excerpt_of("".join(f"{prefix}{line}\n" for line in lines)).causes
+    assert (cause.rank, cause.chain[0].type, len(cause.chain[0].frames)) == (3, "KeyError", 1)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from oddclip.logs.chain import Chain, Error, Sighting, Weight
-from oddclip.logs.paste import Paste
+from oddclip.logs.paste import Paste, rank_in
 from oddclip.logs.python import is_aftermath
 
 # The types of what a log shows without an exception.
@@ -103,7 +103,6 @@ class Cause:
 _SLIPS = ("ImportError", "ModuleNotFoundError", "SyntaxError", "IndentationError", "NameError")
 # What code raises and catches in its ordinary work.
 _DETOURS = (*_SLIPS, "StopIteration", "Empty", "Full", "KeyError", "AttributeError", "timeout")
-_RANK = re.compile(r"\[(?:[Rr]ank|default) ?(\d{1,6})\]")
 _ROOT_CAUSE = re.compile(r"first observed failure\):.{0,400}?\brank +: (\d{1,6})", re.DOTALL)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T _]\d\d:\d\d:\d\d(?:[.,]\d{1,9})?")
 _PROGRESS = re.compile(
@@ -190,9 +189,9 @@ def _cause(seen: Sighting, lines: Sequence[str]) -> Cause:
         standing = Standing.SLIP
     line = min(seen.line, len(lines) - 1)
     extent = lines[max(0, line - 3 * len(chain[0].frames) - 2) : line + 1]
-    rank, times = _RANK.search(lines[line]), _TIME.findall("\n".join(extent))
+    times = _TIME.findall("\n".join(extent))
     time = re.sub(r"\D", "", times[-1]) if times else None
-    return Cause(chain, standing, line, int(rank[1]) if rank else None, time)
+    return Cause(chain, standing, line, rank_in(lines[line]), time)
 
 
 def root_of(chain: Chain) -> Error:

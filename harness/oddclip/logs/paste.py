@@ -99,7 +99,9 @@ _STAMP = re.compile(
     r"|err) [FP])?(?: |$)"
     rf"|\[\d{{4}}-\d\d-\d\d[T ]{_TIME}Z?\](?: |$)"
 )
-_RANK = re.compile(r"(\[(?:rank|default) ?\d{1,6}\]:|\[\d{1,4},\d{1,6}\]<std(?:err|out)>:)")
+# As torch, torchrun and mpirun name a rank.
+_RANK = re.compile(r"\[(?:[Rr]ank|default) ?(\d{1,6})\]|\[\d{1,4},(\d{1,6})\]<std(?:err|out)>")
+_RANK_PREFIX = re.compile(rf"(?!\[Rank)(?:{_RANK.pattern}):")  # "[Rank 0]:" is part of a message
 # Lines that start at the margin, give or take their indent.
 _ANCHOR = re.compile(
     r'(?:File "[^"]{1,600}", line \d{1,9}, in \S{1,200}|stack traceback:'
@@ -108,11 +110,17 @@ _ANCHOR = re.compile(
 _CLOCK = re.compile(rf"{_TIME}|\d{{1,12}}\.\d{{1,9}}s?")
 
 
+def rank_in(line: str) -> int | None:
+    """The rank that printed the line, if it says."""
+    found = _RANK.search(line)
+    return int(found[1] or found[2]) if found else None
+
+
 def streams(lines: Sequence[str]) -> list[Stream]:
     """One stream for each process, and one for the lines that name none."""
     lines = [line[stamp.end() :] if (stamp := _STAMP.match(line)) else line for line in lines]
     learnt = _learn_prefix(lines)
-    prefixes = [(learnt and learnt.match(line)) or _RANK.match(line) for line in lines]
+    prefixes = [(learnt and learnt.match(line)) or _RANK_PREFIX.match(line) for line in lines]
     senders = [_CLOCK.sub("", prefix[0]).strip() if prefix else "" for prefix in prefixes]
     # A prefix that changes from line to line is a counter, and names no process.
     if len(set(senders)) > max(2, sum(map(bool, senders)) / 2):
