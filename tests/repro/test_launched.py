@@ -114,6 +114,26 @@ def test_a_function_that_misreads_the_rate(project, tmp_path):
     assert "FAILED, misread" in run(send(project, tmp_path)).stderr
 
 
+def test_both_runs_of_a_probe_start_from_the_same_random_setup(project):
+    project.write(
+        "kit/toolkit.toml", 'format = 1\nsetup = "steps.py:setup"\n[steps.s]\nrun = "steps.py:step"\n'
+    )
+    project.write(
+        "kit/steps.py",
+        """
+        import pathlib, random
+
+        def setup(batch):
+            pathlib.Path(batch.shared, "weight").write_text(str(random.random()))
+
+        def step(batch):
+            weight = float(pathlib.Path(batch.shared, "weight").read_text())
+            return weight * sum(sum(open(clip.path, "rb").read()[44:]) for clip in batch.clips)
+        """,
+    )
+    assert repro(project, "kit/s", "2s,rate=8000", toolkits=["kit"]).verdict == "misread"
+
+
 @pytest.mark.parametrize(
     ("body", "settings", "words"),
     [
