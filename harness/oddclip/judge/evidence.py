@@ -7,7 +7,7 @@ from enum import IntEnum
 from functools import cached_property, lru_cache
 
 from oddclip.clips.clip import StagedClip
-from oddclip.judge.normalize import AUDIO_SUFFIXES, without_paths
+from oddclip.judge.normalize import AUDIO_SUFFIXES, NOT_AS_A_WORD, without_paths
 from oddclip.units import counted
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -15,8 +15,6 @@ _LONGEST_LINE = 2000
 AUDIO_FILE = re.compile(rf"(?i)\w\.(?:{AUDIO_SUFFIXES})(?![a-z0-9])|(?<![a-z0-9])clip\d{{3,}}")
 # Chinese and Japanese put no space around a name or a number.
 _SCRIPT_CHANGES = re.compile(r"(?<=[!-~])(?=[\u2e80-\uffef])|(?<=[\u2e80-\uffef])(?=[!-~])")
-# A clip may be called "short" or "empty", and a message may still use the word.
-_NOT_AS_A_WORD = "".join(rf"(?<!\b{word} )" for word in ("too", "is", "are", "be", "an", "a", "the", "only"))
 
 _NUMBER = re.compile(r"(?<![\w.])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(\.\d{1,20})?(?![\d%]|\.\d)[ -]?([^\W\d]*)")
 # Numbers that measure something else: shapes, times of day, and whatever a run counts.
@@ -202,7 +200,7 @@ def _is_a_name(name: str) -> bool:
 @lru_cache(maxsize=32)
 def _naming(names: tuple[str, ...]) -> re.Pattern[str]:
     longest_first = sorted(set(names), key=len, reverse=True)
-    choices = [(_NOT_AS_A_WORD if name.isalpha() else "") + re.escape(name) for name in longest_first]
+    choices = [(NOT_AS_A_WORD if name.isalpha() else "") + re.escape(name) for name in longest_first]
     return re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(choices) or '(?!)'})(?![A-Za-z0-9])")
 
 

@@ -22,7 +22,7 @@ _UNIT = re.compile(r"\bN\.? ?(?:[kKMGTPE]i?B|bytes)\b")
 _CHARACTER = re.compile(r"""(?<!\w)u?(['"])(?:[^\sN]| |\\\w{1,9})\1""")
 _SEVERAL = re.compile(r"""u?(['"]?)\b(N|PATH)\b\1(?:(?:, ?| ?x | )u?\1\2\b\1)+""")
 # A clip may be called "short" or "empty", and a message may still use the word.
-_NOT_AS_A_WORD = "".join(rf"(?<!\b{word} )" for word in ("too", "is", "are", "be", "an", "a", "the", "only"))
+NOT_AS_A_WORD = "".join(rf"(?<!\b{word} )" for word in ("too", "is", "are", "be", "an", "a", "the", "only"))
 _SHAPE = re.compile(r"([\[(]) ?N[,.]? ?([\])])")
 
 
@@ -34,7 +34,7 @@ def without_paths(text: str, blank: str = "PATH") -> str:
 def without_names(text: str, names: Sequence[str], blank: str) -> str:
     for name in sorted(filter(None, names), key=len, reverse=True):
         if name in text:
-            guard = _NOT_AS_A_WORD if name.isalpha() else ""
+            guard = NOT_AS_A_WORD if name.isalpha() else ""
             text = re.sub(rf"(?<!\w){guard}{re.escape(name)}(?!\w)", blank, text)
     return text
 

@@ -27,9 +27,14 @@ class Verdict(StrEnum):
         return self in (Verdict.TRAINED, Verdict.REJECTED, Verdict.FILTERED)
 
     @property
+    def is_conclusive(self) -> bool:
+        """Whether the run showed anything about the step, which an error or a skip does not."""
+        return self not in (Verdict.ERROR, Verdict.SKIPPED)
+
+    @property
     def is_defect(self) -> bool:
         """A failure of the toolkit, as opposed to a pass or a run that showed nothing."""
-        return not self.passes and self not in (Verdict.ERROR, Verdict.SKIPPED)
+        return self.is_conclusive and not self.passes
 
 
 class Reason(StrEnum):

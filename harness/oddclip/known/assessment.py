@@ -8,7 +8,7 @@ from pathlib import Path
 from oddclip.cases.case import EDITION, Case, matches
 from oddclip.judge.signature import SEPARATOR, place_of
 from oddclip.judge.verdict import Verdict
-from oddclip.known.editions import is_from_probe, is_judged_more_kindly, novelty
+from oddclip.known.editions import found_by_probe, is_judged_more_kindly, novelty
 from oddclip.known.failures import Baseline, Failure, Scope, explained
 from oddclip.runner.result import Result
 
@@ -49,13 +49,13 @@ def assess(
         result = replace(result, report=case.report.url)
         if result.verdict.is_defect and not case.twin_of:
             result = replace(result, cause=case.report.cause or None, way_out=case.report.way_out or None)
-    if result.verdict in (Verdict.ERROR, Verdict.SKIPPED):
+    if not result.verdict.is_conclusive:
         return result
     entries = _entries(baselines, case.id, scope)
     if not probes and any(entry.probe for entry in entries):
         entries = [entry for entry in entries if not entry.probe]
         result = _noted(result, "a known failure needs the probes, which did not run")
-    edition = _edition(baselines, case, scope, probes=is_from_probe(result))
+    edition = _edition(baselines, case, scope, probes=found_by_probe(result))
     if here := [entry for entry in entries if entry.scope == scope]:
         result = _within_scope(result, here, edition, baselines)
     elif entries:

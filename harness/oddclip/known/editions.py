@@ -62,7 +62,7 @@ _LEAVING = re.compile(
 )
 
 
-def is_from_probe(result: Result) -> bool:
+def found_by_probe(result: Result) -> bool:
     """Whether the batch would count as trained without the probes."""
     return any(probe.get("reached") is False for probe in result.probes)
 
@@ -72,7 +72,7 @@ def novelty(result: Result, edition: int, was: str | None) -> str | None:
 
     `was` is the case's verdict on record, if it has one.
     """
-    if result.verdict in (Verdict.ERROR, Verdict.SKIPPED):
+    if not result.verdict.is_conclusive:
         return None
     if result.since > edition and was is None:
         return "the case is new"
@@ -80,7 +80,7 @@ def novelty(result: Result, edition: int, was: str | None) -> str | None:
         return None  # the record cannot be of such a run
     if REVISED_STEPS.get(result.step, 1) > edition:
         return "the bundled step was revised"
-    if NEWER_REASONS.get(result.reason_code, SECOND_EDITION if is_from_probe(result) else 1) > edition:
+    if NEWER_REASONS.get(result.reason_code, SECOND_EDITION if found_by_probe(result) else 1) > edition:
         # A loud failure is judged first, so only a change in the step can have made it a silent one.
         return None if was in _LOUD and result.verdict not in _LOUD else "the check is new"
     if edition == 1 and was in (None, Verdict.REJECTED, Verdict.FILTERED) and _passed_on_its_words(result):

@@ -19,7 +19,7 @@ from oddclip.toolkits.toolkit import Step
 
 FORMAT = 2
 # Under --strict, a refusal that names no clip fails too.
-RECORDABLE = [verdict.value for verdict in Verdict if verdict not in (Verdict.ERROR, Verdict.SKIPPED)]
+RECORDABLE = [verdict.value for verdict in Verdict if verdict.is_conclusive]
 PASSING = [verdict.value for verdict in Verdict if verdict.passes]
 _SCOPE_KEYS = ("release", "device", "options", "seed", "phase", "ranks")
 

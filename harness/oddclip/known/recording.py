@@ -12,7 +12,7 @@ from oddclip.files.writing import locked
 from oddclip.judge.signature import place_of
 from oddclip.judge.verdict import Verdict
 from oddclip.known.assessment import identity, is_refused, shortfall
-from oddclip.known.editions import is_from_probe
+from oddclip.known.editions import found_by_probe
 from oddclip.known.failures import (
     PASSING,
     Baseline,
@@ -59,12 +59,12 @@ class Extent:
 def observe(ran: Result, case: Case, scope: Scope, *, probed: bool) -> Observation | None:
     """What to record of a result that has not been assessed."""
     # A twin is the proof of a cause, so its failure is never filed away.
-    if ran.verdict in (Verdict.ERROR, Verdict.SKIPPED) or case.twin_of:
+    if not ran.verdict.is_conclusive or case.twin_of:
         return None
     signature = identity(ran) if shortfall(ran, case) else None
     upstream = case.report.url if case.report and case.report.reproduced else None
     return Observation(
-        ran.step, case.id, scope, ran.verdict.value, signature, upstream, is_from_probe(ran), probed
+        ran.step, case.id, scope, ran.verdict.value, signature, upstream, found_by_probe(ran), probed
     )
 
 

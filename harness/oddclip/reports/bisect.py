@@ -9,7 +9,7 @@ from oddclip.judge.verdict import Reason, Verdict
 from oddclip.reports.documents import Document
 from oddclip.runner.explanation import printable, summary_of
 from oddclip.runner.result import Result
-from oddclip.search.bisect import Bisection, Candidate, is_tested
+from oddclip.search.bisect import Bisection, Candidate
 
 
 class TriedRelease(msgspec.Struct, frozen=True):
@@ -28,7 +28,7 @@ class TriedRelease(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, candidate: Candidate, result: Result) -> Self:
-        tested = is_tested(result)
+        tested = result.verdict.is_conclusive
         return cls(
             version=str(candidate.version),
             verdict=result.verdict if tested else Verdict.SKIPPED,

@@ -129,7 +129,7 @@ class EarlierRun:
         self.path = path
         run = Run.from_json(read_object(path), path)
         self.edition = run.edition
-        self.results = [each for each in run.results if each.verdict not in (Verdict.SKIPPED, Verdict.ERROR)]
+        self.results = [each for each in run.results if each.verdict.is_conclusive]
         folders = [Path(run.folder)] if run.folder else []
         steps = {each.step for each in self.results}
         self._steps = {step: step for step in steps}
@@ -162,7 +162,7 @@ class EarlierRun:
             return result
         if earlier is None or earlier.verdict != Verdict.TRAINED:
             return result
-        if result.verdict in (Verdict.TRAINED, Verdict.SKIPPED, Verdict.ERROR):
+        if result.verdict == Verdict.TRAINED or not result.verdict.is_conclusive:
             return result
         return replace(
             result,

@@ -73,16 +73,12 @@ def bisect(
             with Pool(replace(used, no_probes=True) if job.probes is False else used) as search.pool:
                 results[position] = result = search.run(replace(job, release=candidate.base), memo=False)
                 behaviour = Behaviour.of(result if by_signature else replace(result, signature=None))
-                seen[position] = behaviour if is_tested(result) else None
-            if is_tested(result):
+                tested = result.verdict.is_conclusive  # it installed, and its healthy control trained
+                seen[position] = behaviour if tested else None
+            if tested:
                 job = probing_as_needed(job, result)
-            log.info("  %s: %s", candidate.version, result.verdict if is_tested(result) else Verdict.SKIPPED)
+            log.info("  %s: %s", candidate.version, result.verdict if tested else Verdict.SKIPPED)
     return Bisection(candidates, results, change_in(seen), search.stopped)
-
-
-def is_tested(result: Result) -> bool:
-    """Not so if the release did not install, or its healthy control did not train."""
-    return result.verdict not in (Verdict.ERROR, Verdict.SKIPPED)
 
 
 def change_in(seen: Seen) -> tuple[int, int] | None:

@@ -18,6 +18,7 @@ from typing import Literal, Self
 
 from oddclip import progress
 from oddclip.judge.verdict import Verdict
+from oddclip.known.editions import found_by_probe
 from oddclip.runner.job import Job
 from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
@@ -63,11 +64,6 @@ class Behaviour:
 def same_failure(one: Result, other: Result) -> bool:
     """Whether two runs have equal behaviours."""
     return Behaviour.of(one) == Behaviour.of(other)
-
-
-def found_by_probe(result: Result) -> bool:
-    """Whether the batch would have trained without probes."""
-    return any(each["reached"] is False for each in result.probes)
 
 
 def probing_as_needed(job: Job, first: Result) -> Job:

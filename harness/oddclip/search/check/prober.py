@@ -19,12 +19,13 @@ from oddclip.datasets.scan import Scan, scan_entries
 from oddclip.datasets.written import OwnFormat, WrittenRows
 from oddclip.errors import HarnessError, UnavailableError, UsageError
 from oddclip.judge.verdict import Verdict
+from oddclip.known.editions import found_by_probe
 from oddclip.runner.job import Job
 from oddclip.runner.orders import cycled
 from oddclip.runner.pool import Pool
 from oddclip.runner.result import Result
 from oddclip.search.check.envelope import Envelope
-from oddclip.search.core import Behaviour, Search, Stopped, found_by_probe
+from oddclip.search.core import Behaviour, Search, Stopped
 from oddclip.toolkits.toolkit import Step
 
 ALONE, BESIDE = "alone", "beside"

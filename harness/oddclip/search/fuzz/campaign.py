@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from oddclip.judge.verdict import Verdict
+from oddclip.known.editions import found_by_probe
 from oddclip.progress import log
 from oddclip.runner.explanation import summary_of
 from oddclip.runner.fitting import Fit
 from oddclip.runner.job import Job
 from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
 from oddclip.runner.result import Result, TracedResult
-from oddclip.search.core import Behaviour, Search, Stop, Stopped, found_by_probe, same_failure
+from oddclip.search.core import Behaviour, Search, Stop, Stopped, same_failure
 from oddclip.search.fuzz.batches import Hints, Input, Mutator
 from oddclip.search.fuzz.steering import Candidate, Steering
 from oddclip.search.fuzz.trace import read_trace
@@ -162,7 +163,7 @@ class Campaign:
         for index, result in search.run_each(jobs, memo=False):
             results[index] = result
             hit = Hit(replace(jobs[index], traced=False), _untraced(result))
-            if not result.passed and result.verdict not in (Verdict.ERROR, Verdict.SKIPPED):
+            if not result.passed and result.verdict.is_conclusive:
                 self._suspects.append((index, hit.job, hit.result))
             yield hit
         self._waves += 1

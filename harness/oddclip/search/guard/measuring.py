@@ -57,7 +57,7 @@ class Gauge:
 
 def trained(result: Result) -> bool:
     """Raises HarnessError for a run that showed nothing, on which no limit may rest."""
-    if result.verdict in (Verdict.ERROR, Verdict.SKIPPED):
+    if not result.verdict.is_conclusive:
         raise HarnessError(f"{result.step}: {result.reason.rstrip('.')}. `{result.rerun}` shows more")
     return result.verdict == Verdict.TRAINED
 
