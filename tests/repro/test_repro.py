@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from oddclip import Session, UsageError
-from oddclip.repro.folder import without_places
+from oddclip.repro.folder import without_local_paths
 
 
 def repro(project, *arguments):
@@ -54,7 +54,7 @@ def test_the_script_shows_each_kind_of_failure(project, tmp_path, body, flags, v
     assert words in ran.stderr
 
 
-def test_the_script_passes_once_the_step_is_mended(project, tmp_path):
+def test_the_script_passes_once_the_step_is_fixed(project, tmp_path):
     project.on_short_clips("1 / 0")
     repro(project)
     project.write("out/code/train.py", "def step(batch):\n    return 1.0\n")
@@ -207,8 +207,8 @@ def test_wrong_usage_writes_nothing(project, arguments, words):
         ("/scratch/ann/repro-ab12cd_3/clips/clip001.wav", "clips/clip001.wav"),
     ],
 )
-def test_places_are_taken_out_of_output(text, expected):
-    assert without_places(text, {"/data/my project": "code", "/": "root"}) == expected
+def test_local_paths_are_taken_out_of_output(text, expected):
+    assert without_local_paths(text, {"/data/my project": "code", "/": "root"}) == expected
 
 
 @pytest.mark.slow

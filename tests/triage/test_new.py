@@ -18,9 +18,9 @@ from oddclip.runner.job import Job
 from oddclip.search.core import Search
 from oddclip.toolkits.catalogue import Catalogue
 from oddclip.triaging.guesses import guesses, read_clues
+from oddclip.triaging.ranking import rank_steps
 from oddclip.triaging.reproducing import Hit, find_twin
 from oddclip.triaging.source import read_source
-from oddclip.triaging.suspects import rank_steps
 from user_project import eventually
 
 STEPS = """\

@@ -21,7 +21,7 @@ from oddclip.units import parse_budget, parse_count, parse_length
 if TYPE_CHECKING:
     from oddclip.reports.fuzz import FuzzReport
     from oddclip.reports.guard import GuardReport
-    from oddclip.search.fuzz.campaign import Finding
+    from oddclip.search.fuzz.campaign import ConfirmedFailure
 
 _LONGEST_TO_GUARD = "60s"
 
@@ -150,7 +150,7 @@ class Discovery(BaseSession):
         identity = ascii((code, settings.phase, settings.ranks, sorted(settings.options.items())))
         return cache_folder() / "corpora" / f"{_digest(identity, 16)}.json"
 
-    def _save(self, finding: Finding, folder: Path) -> Path:
+    def _save(self, finding: ConfirmedFailure, folder: Path) -> Path:
         """A failure keeps its file's name from run to run, so a file that is there is left as it is."""
         from oddclip.cases.write import save_case
         from oddclip.triaging.drafts import write_up_finding

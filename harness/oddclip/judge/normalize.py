@@ -39,7 +39,7 @@ def without_names(text: str, names: Sequence[str], blank: str) -> str:
     return text
 
 
-def blanked(message: str, clip_names: Sequence[str] = ()) -> str:
+def normalized(message: str, clip_names: Sequence[str] = ()) -> str:
     """Paths become PATH; numbers, addresses, ids and lists of them become N."""
     text = without_names(message, [name for name in clip_names if "/" in name], "PATH")
     text = without_paths(re.sub(r"[`*]", "", text))

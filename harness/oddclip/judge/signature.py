@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from oddclip.judge.frames import file_name, locating_frame
 from oddclip.judge.memory import shows_no_memory
-from oddclip.judge.normalize import blanked
+from oddclip.judge.normalize import normalized
 from oddclip.logs.chain import ENDINGS, Error
 
 SEPARATOR = " | "
@@ -43,9 +43,9 @@ def place_of(signature: str) -> str | None:
 
 
 def gist_of(message: str, clip_names: Sequence[str] = ()) -> str:
-    """The blanked opening of a message. The rest varies by release, and a paste cuts it or adds to it."""
+    """The normalized opening of a message. The rest varies by release, and a paste cuts it or adds to it."""
     text = _BOILERPLATE.split(message[:4000].translate(_PLAIN_QUOTES), maxsplit=1)[0]
-    text = _NATIVE_ORIGIN.sub("", blanked(text, clip_names))
+    text = _NATIVE_ORIGIN.sub("", normalized(text, clip_names))
     first_line = re.sub(r":\s*\n\s*", ": ", text.strip()).partition("\n")[0]
     words = first_line.replace(SEPARATOR, " / ").split()[:MOST_WORDS]
     ends = (n for n, word in enumerate(words, 1) if n >= FEWEST_WORDS and word.endswith((".", "!", "?")))

@@ -14,7 +14,7 @@ from oddclip.runner.explanation import explain, printable, summary_of
 from oddclip.runner.result import Result
 from oddclip.search.core import Stop
 from oddclip.search.fuzz.batches import Input
-from oddclip.search.fuzz.campaign import Finding, Memory
+from oddclip.search.fuzz.campaign import ConfirmedFailure, Memory
 from oddclip.units import counted, describe_seconds
 
 
@@ -35,7 +35,7 @@ class FuzzFinding(msgspec.Struct, frozen=True):
     result: Result
 
     @classmethod
-    def of(cls, found: Finding, result: Result, saved: Path | None) -> Self:
+    def of(cls, found: ConfirmedFailure, result: Result, saved: Path | None) -> Self:
         twin = format_clips(found.twin.job.clips) if found.twin else None
         first = found.run, round(found.seconds, 1)
         facts = result.verdict, result.signature, result.clips, result.known, result.seed, result.rerun

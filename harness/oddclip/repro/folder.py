@@ -67,11 +67,11 @@ def write_repro(folder: Path, exhibit: Exhibit) -> tuple[list[str], bool | None,
         _write_requirements(draft, exhibit, run)
         verified = shows(run, result) if run else None
         output = run.output if run and verified else f"{result.log}\n{format_traceback(result)}"
-        places = _places(exhibit, run)
-        report = _render_report(exhibit, code, data, output, places, run.search_path if run else [])
+        aliases = _aliases(exhibit, run)
+        report = _render_report(exhibit, code, data, output, aliases, run.search_path if run else [])
         (draft / "report.md").write_text(report, "utf-8", "backslashreplace")
         files = _files_in(draft)
-    said = _last_lines(without_places(run.output, places), 12) if run and not verified else []
+    said = _last_lines(without_local_paths(run.output, aliases), 12) if run and not verified else []
     return files, verified, "\n".join(said)
 
 
@@ -89,17 +89,17 @@ def _write_requirements(draft: Path, exhibit: Exhibit, run: ScriptRun | None) ->
     (draft / "requirements.txt").write_text(HEADING + "".join(f"{line}\n" for line in pins.values()))
 
 
-def _places(exhibit: Exhibit, run: ScriptRun | None) -> dict[str, str]:
-    places = {str(Path.home()): "~", str(cache_folder()): "cache", sys.prefix: "env"}
+def _aliases(exhibit: Exhibit, run: ScriptRun | None) -> dict[str, str]:
+    aliases = {str(Path.home()): "~", str(cache_folder()): "cache", sys.prefix: "env"}
     for folder in run.search_path if run else ():
-        places[folder] = Path(folder).name
+        aliases[folder] = Path(folder).name
     for name, value in exhibit.result.options.items():
         if isinstance(value, str) and value.startswith("/"):
-            places[value] = name.upper()
+            aliases[value] = name.upper()
     if install := exhibit.step.toolkit.install:
-        places[exhibit.variables.get(install.variable, "")] = install.variable
+        aliases[exhibit.variables.get(install.variable, "")] = install.variable
     home = exhibit.step.function.file.parent if exhibit.step.function else exhibit.step.toolkit.folder
-    return places | {str(exhibit.settings.base): "code", str(home): "code"}
+    return aliases | {str(exhibit.settings.base): "code", str(home): "code"}
 
 
 def _files_in(folder: Path) -> list[str]:
@@ -147,12 +147,12 @@ _PLUMBING = re.compile(r'(?m)^  File "repro\.py", .*\n(?:    .*\n)*|^ +[~^]+\n')
 _MARKDOWN = re.compile(r"[\\`*<>\[\]#|~&$]|(?<![^\W_])_|_(?![^\W_])|^[-+]|(?<=\d)[.)](?= )")
 
 
-def without_places(text: str, places: Mapping[str, str]) -> str:
-    """`places` gives a neutral name for each folder of this machine."""
+def without_local_paths(text: str, aliases: Mapping[str, str]) -> str:
+    """`aliases` gives a neutral name for each folder of this machine."""
     text = _SCRATCH.sub("", text)
-    for place in sorted(places, key=len, reverse=True):
-        if place.strip("/"):
-            text = re.sub(rf"(?<![\w.]){re.escape(place)}(?![\w-])", places[place].replace("\\", r"\\"), text)
+    for path in sorted(aliases, key=len, reverse=True):
+        if path.strip("/"):
+            text = re.sub(rf"(?<![\w.]){re.escape(path)}(?![\w-])", aliases[path].replace("\\", r"\\"), text)
     return _HOME.sub("~", _LIBRARY.sub("", text))
 
 
@@ -164,13 +164,13 @@ def _last_lines(output: str, most: int) -> list[str]:
 
 
 def _render_report(
-    exhibit: Exhibit, code: Code, data: Data, output: str, places: Mapping[str, str], folders: Sequence[str]
+    exhibit: Exhibit, code: Code, data: Data, output: str, aliases: Mapping[str, str], folders: Sequence[str]
 ) -> str:
     """`output` is what the failing run printed, and `folders` are where its Python imports from."""
     step, result, report = exhibit.step, exhibit.result, exhibit.case.report
 
     def plain(text: str) -> str:
-        return without_places(printable(text), places)
+        return without_local_paths(printable(text), aliases)
 
     filters: dict[str, Callable[..., str]] = {
         "block": lambda lines, language="text": _block(plain("\n".join(lines)), language),
@@ -199,7 +199,7 @@ def _render_report(
         headline=plain(summary_of(result) if result.error_type else result.reason)[:MOST_COLUMNS],
         kinds=_kinds(exhibit.case.clips, data.clips),
         commands=_commands(exhibit),
-        output=_last_lines(_PLUMBING.sub("", without_places(output, places)), lines),
+        output=_last_lines(_PLUMBING.sub("", without_local_paths(output, aliases)), lines),
         facts=[f"{name}: {value}" for name, value in facts.items()],
         cause=(report and report.cause) or result.cause,
         summary=finding.get("summary"),

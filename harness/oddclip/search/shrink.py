@@ -168,30 +168,30 @@ def _remove_clips_and_nudge(shrinker: _Shrinker) -> None:
 def _for_each_clip(shrinker: _Shrinker, simplify: Callable[[_Shrinker, Sequence[int]], None]) -> None:
     """Equal clips change together first: that is quicker, and some failures need them equal."""
     for clip in dict.fromkeys(shrinker.best):
-        if len(places := [place for place, other in enumerate(shrinker.best) if other == clip]) > 1:
-            simplify(shrinker, places)
-    for place in range(len(shrinker.best)):
-        simplify(shrinker, [place])
+        if len(positions := [position for position, other in enumerate(shrinker.best) if other == clip]) > 1:
+            simplify(shrinker, positions)
+    for position in range(len(shrinker.best)):
+        simplify(shrinker, [position])
 
 
-def _with(batch: Clips, places: Sequence[int], clip: ClipSpec) -> Clips:
-    """The batch with `clip` at those places; or no batch, if no such clip can be made."""
+def _with(batch: Clips, positions: Sequence[int], clip: ClipSpec) -> Clips:
+    """The batch with `clip` at those positions; or no batch, if no such clip can be made."""
     try:
         check_clip(clip)
     except UsageError:
         return ()
-    chosen = set(places)
-    return tuple(clip if place in chosen else other for place, other in enumerate(batch))
+    chosen = set(positions)
+    return tuple(clip if position in chosen else other for position, other in enumerate(batch))
 
 
-def _synthesize(shrinker: _Shrinker, places: Sequence[int]) -> None:
-    if isinstance(clip := shrinker.best[places[0]], Recording):
-        shrinker.adopt_first(_with(shrinker.best, places, other) for other in _stand_ins(clip))
+def _synthesize(shrinker: _Shrinker, positions: Sequence[int]) -> None:
+    if isinstance(clip := shrinker.best[positions[0]], Recording):
+        shrinker.adopt_first(_with(shrinker.best, positions, other) for other in _stand_ins(clip))
 
 
-def _remove_oddities(shrinker: _Shrinker, places: Sequence[int]) -> None:
+def _remove_oddities(shrinker: _Shrinker, positions: Sequence[int]) -> None:
     while shrinker.adopt_first(
-        _with(shrinker.best, places, clip) for clip in _plainer(shrinker.best[places[0]])
+        _with(shrinker.best, positions, clip) for clip in _plainer(shrinker.best[positions[0]])
     ):
         pass
 
@@ -232,44 +232,48 @@ def _shorten_together(shrinker: _Shrinker) -> None:
         )
 
 
-def _shorten(shrinker: _Shrinker, places: Sequence[int]) -> None:
-    batch, clip = shrinker.best, shrinker.best[places[0]]
+def _shorten(shrinker: _Shrinker, positions: Sequence[int]) -> None:
+    batch, clip = shrinker.best, shrinker.best[positions[0]]
     if isinstance(clip, SyntheticClip):
-        shrinker.minimise(clip.samples, lambda samples: _with(batch, places, replace(clip, samples=samples)))
+        shrinker.minimise(
+            clip.samples, lambda samples: _with(batch, positions, replace(clip, samples=samples))
+        )
     elif (extent := measure(clip)).format is not None:
-        _cut_recording(shrinker, places, clip, extent)
+        _cut_recording(shrinker, positions, clip, extent)
 
 
-def _shorten_by(stride: int, shrinker: _Shrinker, places: Sequence[int]) -> None:
+def _shorten_by(stride: int, shrinker: _Shrinker, positions: Sequence[int]) -> None:
     """Keeps the remainder."""
-    batch, clip = shrinker.best, shrinker.best[places[0]]
+    batch, clip = shrinker.best, shrinker.best[positions[0]]
     if isinstance(clip, SyntheticClip):
         strides, rest = divmod(clip.samples, stride)
         shrinker.minimise(
-            strides, lambda fewer: _with(batch, places, replace(clip, samples=fewer * stride + rest))
+            strides, lambda fewer: _with(batch, positions, replace(clip, samples=fewer * stride + rest))
         )
 
 
-def _cut_recording(shrinker: _Shrinker, places: Sequence[int], clip: Recording, extent: Extent) -> None:
+def _cut_recording(shrinker: _Shrinker, positions: Sequence[int], clip: Recording, extent: Extent) -> None:
     """From the end, then from the start, so that little of a private file needs sharing."""
     batch, start, samples, rate = shrinker.best, extent.start, extent.samples, extent.rate
 
     def part(first: int, length: int) -> Clips:
-        return _with(batch, places, replace(clip, offset=first / rate, duration=length / rate))
+        return _with(batch, positions, replace(clip, offset=first / rate, duration=length / rate))
 
     shrinker.minimise(samples, lambda length: part(start, length))
-    kept = shrinker.best[places[0]]
+    kept = shrinker.best[positions[0]]
     end = start + (measure(kept).samples if isinstance(kept, Recording) else samples)
     shrinker.minimise(end - start, lambda length: part(end - length, length))
 
 
-def _shorten_text(shrinker: _Shrinker, places: Sequence[int]) -> None:
-    batch, clip = shrinker.best, shrinker.best[places[0]]
+def _shorten_text(shrinker: _Shrinker, positions: Sequence[int]) -> None:
+    batch, clip = shrinker.best, shrinker.best[positions[0]]
     if clip.chars:
         # An empty transcript is an oddity of its own, not a simpler one.
-        shrinker.minimise(clip.chars, lambda chars: _with(batch, places, replace(clip, chars=chars)), least=1)
-    while text := shrinker.best[places[0]].text:
-        shorter = (_with(batch, places, replace(clip, text=cut)) for cut in _cuts(text))
+        shrinker.minimise(
+            clip.chars, lambda chars: _with(batch, positions, replace(clip, chars=chars)), least=1
+        )
+    while text := shrinker.best[positions[0]].text:
+        shorter = (_with(batch, positions, replace(clip, text=cut)) for cut in _cuts(text))
         if not shrinker.adopt_first(islice(shorter, _MOST_TEXT_CUTS)):
             return
 

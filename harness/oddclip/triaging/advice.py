@@ -87,7 +87,7 @@ _CALL = re.compile(
     rf" +(\w[\w./-]{{0,300}}\.py|/[\w./-]{{1,300}}\.py|-m [\w.]{{1,100}})((?: +{_WORD}(?![^\s`])){{0,200}})"
 )
 _TRAINS = re.compile(r"train|fine_?tun|run_|main")
-_FORMS = {
+_FORMATS = {
     ".jsonl.gz": "lhotse", ".json": "nemo", ".jsonl": "nemo", ".list": "wenet", "metadata.csv": "ljspeech",
     ".csv": "speechbrain", ".tsv": "fairseq", ".txt": "ljspeech",
 }  # fmt: skip
@@ -120,7 +120,7 @@ def _with_placeholders(words: Sequence[str]) -> Iterator[str]:
     for word in words:
         name, equals, value = word.rpartition("=")
         role = role_of(name or flag) if equals or not word.startswith("-") else None
-        form = next((form for end, form in _FORMS.items() if value.endswith(end)), "folder")
+        form = next((form for end, form in _FORMATS.items() if value.endswith(end)), "folder")
         is_path = not re.fullmatch(r"(?i)true|false|[\d.]+", value)
         fills = (
             {"train": form, "data": form, "valid": f"{form}:valid", "out": "out"}

@@ -13,7 +13,7 @@ from oddclip.runner.explanation import summary_of
 from oddclip.runner.job import Job
 from oddclip.runner.result import Result
 from oddclip.runner.settings import Settings
-from oddclip.search.fuzz.campaign import Finding
+from oddclip.search.fuzz.campaign import ConfirmedFailure
 from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.toolkit import Release
 from oddclip.triaging.reproducing import Hunt
@@ -81,7 +81,7 @@ def write_up_run(job: Job, result: Result, settings: Settings, path: Path, name:
     return _case_of(job, result, settings, path, name, why), None, comments + _on_flags(job, settings)
 
 
-def write_up_finding(finding: Finding, settings: Settings, path: Path) -> CaseFile:
+def write_up_finding(finding: ConfirmedFailure, settings: Settings, path: Path) -> CaseFile:
     """For `fuzz --save`. The case's id is the file's stem."""
     job, result, name = finding.case or finding.job, finding.result, path.stem
     why = f"When `oddclip fuzz` found this batch, it was {result.verdict}: {summary_of(result)[:200]}"

@@ -34,7 +34,7 @@ _RATE = re.compile(rf"(?i)sampl(?:e|ing)[_ -]?(?:rate|frequency){_IS}{_NUMBER}|{
 
 
 @dataclass(frozen=True)
-class Clues:
+class ReportClues:
     """The settings, durations and sizes that a report's text states."""
 
     lengths: tuple[int, ...]  # in samples
@@ -44,13 +44,13 @@ class Clues:
     options: Mapping[str, Scalar]
     releases: tuple[str, ...]  # locked ones that the text names
 
-    def under(self, settings: Settings) -> "Clues":
+    def under(self, settings: Settings) -> "ReportClues":
         """What the user chose stands, whatever the report says."""
         options = {key: value for key, value in self.options.items() if key not in settings.options}
         return replace(self, options=options, releases=() if settings.release else self.releases)
 
 
-def read_clues(text: str, message: str, step: Step | None) -> Clues:
+def read_clues(text: str, message: str, step: Step | None) -> ReportClues:
     """`message` is that of the report's error. Without a step, no option or release is looked for."""
     if len(text) > MOST_CHARACTERS:
         text = text[: MOST_CHARACTERS // 2] + text[-MOST_CHARACTERS // 2 :]
@@ -62,7 +62,7 @@ def read_clues(text: str, message: str, step: Step | None) -> Clues:
     stated = [float(number) * RATE for number in _DURATION.findall(text)]
     rates = (float(named or hertz) * (1000 if kilo else 1) for named, hertz, kilo in _RATE.findall(text))
     releases = [each.name for each in step.toolkit.releases] if step else []
-    return Clues(
+    return ReportClues(
         lengths=_some([*map(float, _SAMPLES.findall(text)), *stated, *times], 0, LONGEST),
         numbers=_some(map(float, re.findall(_NUMBER, without_paths(message[:1000]))), 2, LONGEST),
         rates=tuple(rate for rate in _some(rates, 4000, 192000) if rate != RATE),
@@ -100,7 +100,7 @@ LONGEST_TRANSCRIPT = 5000
 
 
 def guesses(
-    step: Step, clues: Clues, cases: Sequence[Case], known: Sequence[Case], settings: Settings
+    step: Step, clues: ReportClues, cases: Sequence[Case], known: Sequence[Case], settings: Settings
 ) -> dict[Job, str]:
     """Batches that may fail as reported, each with its origin. `known` are on record with this failure."""
     ranks = settings.ranks or 1
@@ -145,7 +145,7 @@ def _job(step: Step, case: Case) -> Job:
     )
 
 
-def _stated(step: Step, clues: Clues) -> Iterator[tuple[ClipSpec, ...]]:
+def _stated(step: Step, clues: ReportClues) -> Iterator[tuple[ClipSpec, ...]]:
     healthy = healthy_clip(step)
     odd = [SyntheticClip(samples) for samples in (*clues.lengths, *clues.numbers)]
     odd += [healthy.at_rate(rate) for rate in clues.rates]

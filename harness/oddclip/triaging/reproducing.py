@@ -19,8 +19,8 @@ from oddclip.search.shrink import shrink
 from oddclip.search.twin import Hit, Twin, find_twin, with_healthy_lengths
 from oddclip.toolkits.commands import filed_name
 from oddclip.toolkits.toolkit import Step
-from oddclip.triaging.guesses import Clues, guesses, read_clues
-from oddclip.triaging.suspects import could_raise
+from oddclip.triaging.guesses import ReportClues, guesses, read_clues
+from oddclip.triaging.ranking import could_raise
 from oddclip.triaging.triage import Diagnosis, Likeness, likeness
 
 
@@ -105,7 +105,7 @@ def _guess(pool: Pool, hunt: Hunt, origins: Mapping[Job, str], seconds: float) -
     hunt.stopped = search.stopped
 
 
-def _fuzz(pool: Pool, hunt: Hunt, clues: Clues, seed: int, seconds: float) -> None:
+def _fuzz(pool: Pool, hunt: Hunt, clues: ReportClues, seed: int, seconds: float) -> None:
     """With the release and the options that the report names."""
     locked = {each.name for each in hunt.step.releases[1:]}
     release = next((name for name in clues.releases if name in locked), None)

@@ -19,7 +19,7 @@ from oddclip.logs.chain import Chain, Error
 from oddclip.logs.read import Excerpt
 from oddclip.toolkits.toolkit import Override, Step
 from oddclip.triaging.hints import Fault, fault_in, hint_for
-from oddclip.triaging.suspects import could_raise, in_frames, is_named, rank_steps
+from oddclip.triaging.ranking import could_raise, in_frames, is_named, rank_steps
 
 MOST_CHARACTERS = 200_000
 _LONG_NUMBER = re.compile(r"(?<![\w.])\d{3,12}(?!\w)|\b\d{1,4}\.\d{1,4}\.\d{1,4}\b")

@@ -1,4 +1,4 @@
-"""The batches that a fuzzer tries: their bounds, their numbers, and changes made by chance."""
+"""The batches that a fuzzer tries: their bounds, their numbers, and random changes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -45,26 +45,26 @@ class Input:
     def seconds(self) -> float:
         return sum(clip.size / clip.rate for clip in self.clips)
 
-    def changed(self, places: Sequence[int], change: Callable[[SyntheticClip], SyntheticClip]) -> "Input":
-        clips = (change(clip) if place in places else clip for place, clip in enumerate(self.clips))
+    def changed(self, positions: Sequence[int], change: Callable[[SyntheticClip], SyntheticClip]) -> "Input":
+        clips = (change(clip) if position in positions else clip for position, clip in enumerate(self.clips))
         return replace(self, clips=tuple(clips))
 
-    def turned(self, knob: str, places: Sequence[int], by: int) -> "Input":
-        """With `by` added to one of KNOBS, in the clips at `places` where it is a clip's."""
+    def turned(self, knob: str, positions: Sequence[int], by: int) -> "Input":
+        """With `by` added to one of KNOBS, in the clips at `positions` where it is a clip's."""
         if knob == "seed":
             return replace(self, seed=self.seed + by)
         if knob == "count":
             more = self.clips[-1:] * min(by, MOST_CLIPS)
             return replace(self, clips=(*self.clips, *more)[: max(0, len(self.clips) + by)])
         if knob == "chars":
-            return self.changed(places, lambda clip: replace(clip, text=None, chars=chars_of(clip) + by))
+            return self.changed(positions, lambda clip: replace(clip, text=None, chars=chars_of(clip) + by))
         if knob == "length":  # the transcript would grow with it
             return self.changed(
-                places, lambda clip: replace(_with_fixed_text(clip), samples=clip.samples + by)
+                positions, lambda clip: replace(_with_fixed_text(clip), samples=clip.samples + by)
             )
         if knob == "rate":
-            return self.changed(places, lambda clip: clip.at_rate(max(1, clip.rate + by)))
-        return self.changed(places, lambda clip: replace(clip, **{knob: getattr(clip, knob) + by}))
+            return self.changed(positions, lambda clip: clip.at_rate(max(1, clip.rate + by)))
+        return self.changed(positions, lambda clip: replace(clip, **{knob: getattr(clip, knob) + by}))
 
 
 @dataclass
@@ -86,12 +86,12 @@ def _with_fixed_text(clip: SyntheticClip) -> SyntheticClip:
 
 
 class Mutator:
-    """Changes batches by chance, mostly within what suits the step, so that oddities get past its checks."""
+    """Changes batches at random, mostly within what suits the step, so that oddities get past its checks."""
 
     def __init__(self, fit: Fit, rng: Random, hints: Hints, seed: int) -> None:
         self.healthy = Input((fit.clip(),) * fit.count, seed)
         self._fit, self._rng, self._hints = fit, rng, hints
-        self._places: Sequence[int] = ()
+        self._positions: Sequence[int] = ()
         step = fit.step
         rows = [each for each in self._rows(fit.clip()) if not unsayable_key(step, [each])]
         self._changes: dict[Callable[[Input], Input], int] = {
@@ -129,7 +129,7 @@ class Mutator:
         """With one to three changes. Those in one call fall on the same clip, so that oddities pair up."""
         while True:
             everyone = range(len(batch.clips))
-            self._places = everyone if self._rng.random() < 0.2 else [self._rng.choice(everyone)]
+            self._positions = everyone if self._rng.random() < 0.2 else [self._rng.choice(everyone)]
             changed = batch
             times = self._rng.choice((1, 1, 2, 2, 2, 3))
             for change in self._rng.choices(list(self._changes), list(self._changes.values()), k=times):
@@ -138,7 +138,7 @@ class Mutator:
                 return changed
 
     def _set(self, batch: Input, **keys: object) -> Input:
-        return batch.changed(self._places, lambda clip: replace(clip, **keys))  # type: ignore[arg-type]
+        return batch.changed(self._positions, lambda clip: replace(clip, **keys))  # type: ignore[arg-type]
 
     def _log_uniform(self, least: float, most: float) -> float:
         return math.exp(self._rng.uniform(math.log(least), math.log(most)))
@@ -161,7 +161,7 @@ class Mutator:
                 samples = max(1, round(samples / stride)) * stride
             return replace(clip, samples=max(0, samples + beside))
 
-        return batch.changed(self._places, resized)
+        return batch.changed(self._positions, resized)
 
     def _signal(self, batch: Input) -> Input:
         # Corpora hold far more silence than any other.
@@ -174,7 +174,7 @@ class Mutator:
 
     def _rate(self, batch: Input) -> Input:
         rate = self._rng.choice(_RATES)
-        return batch.changed(self._places, lambda clip: clip.at_rate(rate))
+        return batch.changed(self._positions, lambda clip: clip.at_rate(rate))
 
     def _channels(self, batch: Input) -> Input:
         return self._set(batch, channels=self._rng.choice((1, 2, 2, 2, 3, 4, 6, 8)))
@@ -216,7 +216,7 @@ class Mutator:
 
     def _row(self, batch: Input) -> Input:
         choice = self._rng.randrange(len(self._rows(batch.clips[0])))
-        return batch.changed(self._places, lambda clip: self._rows(clip)[choice])
+        return batch.changed(self._positions, lambda clip: self._rows(clip)[choice])
 
     def _rows(self, clip: SyntheticClip) -> list[SyntheticClip]:
         offset = self._rng.randint(1, 300) / 100

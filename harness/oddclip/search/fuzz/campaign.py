@@ -16,7 +16,7 @@ from oddclip.runner.pool import Pool, raise_if_it_showed_nothing
 from oddclip.runner.result import Result, TracedResult
 from oddclip.search.core import Behaviour, Search, Stop, Stopped, same_failure
 from oddclip.search.fuzz.batches import Hints, Input, Mutator
-from oddclip.search.fuzz.steering import Candidate, Steering
+from oddclip.search.fuzz.steering import PlannedBatch, Steering
 from oddclip.search.fuzz.trace import read_trace
 from oddclip.search.shrink import shrink
 from oddclip.search.twin import Hit, Twin, find_twin, with_healthy_lengths
@@ -46,7 +46,7 @@ class Memory:
 
 
 @dataclass
-class Finding:
+class ConfirmedFailure:
     """A failure that showed twice, with the smallest batch that was seen to give it."""
 
     job: Job
@@ -66,7 +66,7 @@ class Campaign:
         self, pool: Pool, fit: Fit, seed: int, memory: Memory, *, steered: bool = True, twins: bool = False
     ) -> None:
         """Without `steered`, every batch is drawn afresh from the healthy one, which a benchmark compares."""
-        self.findings: dict[Behaviour, Finding] = {}
+        self.findings: dict[Behaviour, ConfirmedFailure] = {}
         self.unconfirmed: dict[Behaviour, Result] = {}
         self.stopped: Stop | None = None
         self.notes: list[str] = []
@@ -78,14 +78,14 @@ class Campaign:
         self._corpus: dict[Input, float] = {}  # with how likely each is to be built on
         self._replays = deque(filter(self._mutator.is_allowed, [*memory.failing, *memory.corpus]))
         self._tried: set[Input] = set()
-        self._suspects: list[tuple[int, Job, Result]] = []
+        self._to_confirm: list[tuple[int, Job, Result]] = []
         self._reruns: Counter[Behaviour] = Counter()
         self._waves = memory.waves
         self._limit: float | None = None
         self._traces = False
         self._like = Job(fit.step, ())  # all of a job but its batch
         self._started, self._first_run = time.monotonic(), pool.runs
-        self._pace = 0.0  # seconds for a run, with all workers busy
+        self._seconds_per_run = 0.0  # with all workers busy
 
     @property
     def runs(self) -> int:
@@ -107,7 +107,7 @@ class Campaign:
             self._begin(search)
             while True:
                 pending = sum(each.is_pending for each in self.findings.values())
-                reserve = min(_SHARE_TO_SHRINK * seconds, pending * _RUNS_TO_SHRINK * self._pace)
+                reserve = min(_SHARE_TO_SHRINK * seconds, pending * _RUNS_TO_SHRINK * self._seconds_per_run)
                 if pending and search.seconds_left <= reserve:
                     self._refine(search.seconds_left)
                 deque(self._explore(search), maxlen=0)
@@ -118,7 +118,7 @@ class Campaign:
                 self._confirm()
                 self._refine(search.seconds_left)
             self.stopped = last.stopped or self.stopped
-        self.unconfirmed |= {Behaviour.of(result): result for *_, result in self._suspects}
+        self.unconfirmed |= {Behaviour.of(result): result for *_, result in self._to_confirm}
         # Whatever hung did so only under the short limit.
         for behaviour, each in list(self.findings.items()):
             if each.is_pending and each.result.verdict == Verdict.HUNG:
@@ -153,7 +153,7 @@ class Campaign:
                 self.notes.append(f"the step {why}, so only its verdicts steered the search")
             self._traces = one.verdict == plain.verdict and bool(first.lines)
             self._steering.ignore_noise(first, read_trace(_trace_of(again)))
-            self._steering.learn(Candidate(healthy), first, Behaviour.of(plain))
+            self._steering.learn(PlannedBatch(healthy), first, Behaviour.of(plain))
         self._limit = max(_LEAST_SECONDS, _PATIENCE * seconds)
 
     def _explore(self, search: Search) -> Iterator[Hit]:
@@ -164,10 +164,10 @@ class Campaign:
             results[index] = result
             hit = Hit(replace(jobs[index], traced=False), _untraced(result))
             if not result.passed and result.verdict.is_conclusive:
-                self._suspects.append((index, hit.job, hit.result))
+                self._to_confirm.append((index, hit.job, hit.result))
             yield hit
         self._waves += 1
-        self._pace = (time.monotonic() - began) / len(wave)
+        self._seconds_per_run = (time.monotonic() - began) / len(wave)
         if all(each.verdict == Verdict.ERROR for each in results.values()):
             raise_if_it_showed_nothing(results[0])
         for index, candidate in enumerate(wave) if self._steered else ():
@@ -181,17 +181,17 @@ class Campaign:
         size = max(1, batch.seconds / self._mutator.healthy.seconds)
         return (1 if result.verdict == Verdict.TRAINED else 0.1) / size
 
-    def _next_wave(self) -> Sequence[Candidate]:
-        planned = [Candidate(self._replays.popleft()) for _ in range(min(len(self._replays), _WAVE // 2))]
+    def _next_wave(self) -> Sequence[PlannedBatch]:
+        planned = [PlannedBatch(self._replays.popleft()) for _ in range(min(len(self._replays), _WAVE // 2))]
         planned += self._steering.take((_WAVE - len(planned)) * 5 // 8)
-        wave: list[Candidate] = []
+        wave: list[PlannedBatch] = []
         while len(wave) < _WAVE:
             if planned:
                 candidate = planned.pop(0)
             else:
                 (drawn,) = self._rng.choices(list(self._corpus), list(self._corpus.values()))
                 parent = self._rng.choice((self._mutator.healthy, drawn, drawn))
-                candidate = Candidate(self._mutator.mutated(parent))
+                candidate = PlannedBatch(self._mutator.mutated(parent))
             if candidate.batch not in self._tried:
                 self._tried.add(candidate.batch)
                 wave.append(candidate)
@@ -199,21 +199,21 @@ class Campaign:
 
     def _confirm(self) -> None:
         """Runs each new kind of failure again, and this time does not follow the step."""
-        self._suspects.sort(key=lambda each: each[0])
-        while self._suspects:
-            _, job, result = self._suspects[0]
+        self._to_confirm.sort(key=lambda each: each[0])
+        while self._to_confirm:
+            _, job, result = self._to_confirm[0]
             behaviour = Behaviour.of(result)
             if behaviour not in self.findings and self._reruns[behaviour] < _MOST_RERUNS:
                 job = replace(job, phase=result.phase)
                 if same_failure(again := self._pool.run(job), result):
-                    self.findings[behaviour] = Finding(
+                    self.findings[behaviour] = ConfirmedFailure(
                         job, again, self.runs, time.monotonic() - self._started
                     )
                     log.info("found %s: %s", again.verdict, summary_of(again)[:140])
                 else:
                     self._reruns[behaviour] += 1
                     self.unconfirmed[behaviour] = result
-            del self._suspects[0]
+            del self._to_confirm[0]
 
     def _refine(self, seconds: float) -> None:
         """Shrinks what is pending, in even shares of `seconds`."""
@@ -223,7 +223,7 @@ class Campaign:
             share = (deadline - time.monotonic()) / len(pending)
             if finding.result.verdict == Verdict.HUNG:
                 share = min(share, _HANGS_TO_SHRINK * finding.result.seconds)
-            self._shrink(finding, max(share, _LEAST_RUNS_TO_SHRINK * self._pace, 1.0))
+            self._shrink(finding, max(share, _LEAST_RUNS_TO_SHRINK * self._seconds_per_run, 1.0))
             if finding.result.verdict == Verdict.HUNG:
                 log.info("waiting for the whole time limit, to tell a hang from a slow batch")
                 result = self._pool.run(replace(finding.job, timeout=None))
@@ -236,7 +236,7 @@ class Campaign:
             if self._wants_twins:
                 self._find_twin(finding)
 
-    def _shrink(self, finding: Finding, seconds: float) -> None:
+    def _shrink(self, finding: ConfirmedFailure, seconds: float) -> None:
         usual = replace(finding.job, seed=self._mutator.healthy.seed)
         if usual != finding.job and same_failure(result := self._pool.run(usual), finding.result):
             finding.job, finding.result = usual, result
@@ -251,7 +251,7 @@ class Campaign:
         if small.stopped == Stop.INTERRUPTED:
             raise Stopped(Stop.INTERRUPTED)
 
-    def _find_twin(self, finding: Finding) -> None:
+    def _find_twin(self, finding: ConfirmedFailure) -> None:
         with Search(self._pool, "looking for a twin", runs=_RUNS_FOR_A_TWIN) as search:
             healthy = replace(self._job(self._mutator.healthy), phase=finding.job.phase)
             if search.run(healthy).verdict == Verdict.TRAINED:

@@ -23,7 +23,7 @@ _STEPS = {"chars": 24, "count": 1, "gain": -12, "rate": 8000, "channels": 1, "se
 
 
 @dataclass(frozen=True)
-class Run:
+class TracedRun:
     """A batch, and what the step did with it."""
 
     batch: Input
@@ -31,17 +31,19 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class PlannedBatch:
     """A batch to try. One with a `parent` differs from it by `by` in one knob."""
 
     batch: Input
-    parent: Run | None = None
+    parent: TracedRun | None = None
     knob: str = ""
     by: int = 0
     site: str | None = None  # that it is aimed at
 
 
 class Steering:
+    """Give each run to `learn`, and `take` the batches that it plans. It adds what it sees to `hints`."""
+
     def __init__(self, rng: Random, hints: Hints, is_allowed: Callable[[Input], bool]) -> None:
         self.noisy: set[str] = set()  # sites that differ between two runs of one batch, as clocks do
         self.seen: set[Hashable] = set()
@@ -49,15 +51,15 @@ class Steering:
         self._slopes: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)  # with their evidence
         self._examined: set[str] = set()
         self._attempts: Counter[Hashable] = Counter()
-        self._waiting: list[tuple[int, int, Hashable, Candidate]] = []
+        self._waiting: list[tuple[int, int, Hashable, PlannedBatch]] = []
         self._order = count()
 
     def ignore_noise(self, one: Trace, again: Trace) -> None:
         self.noisy = {site for site, each in one.readings.items() if again.readings.get(site) != each}
 
-    def learn(self, candidate: Candidate, trace: Trace, behaviour: Hashable) -> bool:
+    def learn(self, candidate: PlannedBatch, trace: Trace, behaviour: Hashable) -> bool:
         """Takes in a run, and plans further ones. Returns whether the step did something new."""
-        run, before = Run(candidate.batch, trace), len(self.seen)
+        run, before = TracedRun(candidate.batch, trace), len(self.seen)
         self.seen.update(trace.features(self.noisy), [behaviour])
         if candidate.parent:
             sloped = self._learn_slopes(candidate, candidate.parent.trace, trace)
@@ -70,16 +72,16 @@ class Steering:
             self._aim(run, [candidate.site])  # a step nearer, where the slope was not exact
         return is_new
 
-    def take(self, most: int) -> list[Candidate]:
+    def take(self, most: int) -> list[PlannedBatch]:
         """Those that were tried least, and whose outcome has not been seen in the meantime."""
-        taken: list[Candidate] = []
+        taken: list[PlannedBatch] = []
         while self._waiting and len(taken) < most:
             *_, wanted, candidate = heappop(self._waiting)
             if wanted not in self.seen:
                 taken.append(candidate)
         return taken
 
-    def _examine(self, run: Run) -> None:
+    def _examine(self, run: TracedRun) -> None:
         """Turns each knob once, where a run has met comparisons that none before it had."""
         sites = {site for sites in run.trace.by_line(self.noisy).values() for site in sites}
         if sites <= self._examined and self._examined:
@@ -88,12 +90,12 @@ class Steering:
         length = min(_LENGTH_STEP, max(1, run.batch.clips[0].samples // 2))
         turns = [("length", _LENGTH_STEP), ("length", -length), *((knob, _STEPS[knob]) for knob in KNOBS[1:])]
         odd = min(
-            range(len(run.batch.clips)), key=lambda place: run.batch.clips.count(run.batch.clips[place])
+            range(len(run.batch.clips)), key=lambda position: run.batch.clips.count(run.batch.clips[position])
         )
         for knob, by in turns:
-            self._push(0, None, Candidate(run.batch.turned(knob, [odd], by), run, knob, by))
+            self._push(0, None, PlannedBatch(run.batch.turned(knob, [odd], by), run, knob, by))
 
-    def _learn_slopes(self, candidate: Candidate, before: Trace, after: Trace) -> list[str]:
+    def _learn_slopes(self, candidate: PlannedBatch, before: Trace, after: Trace) -> list[str]:
         """Returns the sites that were not known to follow this knob."""
         knob, sloped = candidate.knob, []
         for site, readings in after.readings.items():
@@ -124,7 +126,7 @@ class Steering:
             ):
                 hints.strides.append(round(stride))
 
-    def _aim(self, run: Run, sites: Sequence[str]) -> None:
+    def _aim(self, run: TracedRun, sites: Sequence[str]) -> None:
         trace, chosen = run.trace, {site for site in sites if self._slopes.get(site)}
         for line, parts in trace.by_line(self.noisy).items() if chosen else ():
             for part, site in enumerate(parts):
@@ -136,7 +138,9 @@ class Steering:
                         if wanted not in self.seen:
                             self._solve(run, site, index, move, wanted)
 
-    def _solve(self, run: Run, site: str, index: int, move: tuple[float, int], wanted: Hashable) -> None:
+    def _solve(
+        self, run: TracedRun, site: str, index: int, move: tuple[float, int], wanted: Hashable
+    ) -> None:
         reading, (distance, beyond) = run.trace.readings[site][index], move
         for knob, (slope, _) in self._slopes[site].items():
             if (attempts := self._attempts[wanted, knob]) >= _MOST_ATTEMPTS:
@@ -146,19 +150,19 @@ class Steering:
             if not abs(rise / slope) < 1e9:
                 continue
             by = round(rise / slope) + (0 if is_whole else beyond if slope > 0 else -beyond)
-            batch = run.batch.turned(knob, self._places(run, site, index), by)
-            if by and self._push(attempts + 1, wanted, Candidate(batch, run, knob, by, site)):
+            batch = run.batch.turned(knob, self._positions(run, site, index), by)
+            if by and self._push(attempts + 1, wanted, PlannedBatch(batch, run, knob, by, site)):
                 self._attempts[wanted, knob] += 1
 
-    def _places(self, run: Run, site: str, index: int) -> Sequence[int]:
+    def _positions(self, run: TracedRun, site: str, index: int) -> Sequence[int]:
         """The clip behind a reading. A line that runs once a batch looks at an extreme, or at them all."""
         clips = run.batch.clips
         if len(run.trace.readings[site]) == min(len(clips), _MOST_READINGS):
             return [index]
-        by_length = sorted(range(len(clips)), key=lambda place: clips[place].samples)
+        by_length = sorted(range(len(clips)), key=lambda position: clips[position].samples)
         return self._rng.choice((by_length[-1:], by_length[:1], by_length))
 
-    def _push(self, rank: int, wanted: Hashable, candidate: Candidate) -> bool:
+    def _push(self, rank: int, wanted: Hashable, candidate: PlannedBatch) -> bool:
         if is_allowed := self._is_allowed(candidate.batch):
             heappush(self._waiting, (rank, next(self._order), wanted, candidate))
         return is_allowed

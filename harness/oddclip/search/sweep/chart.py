@@ -166,7 +166,7 @@ class LengthMap:
         return {behaviour: count / len(lengths) for behaviour, count in counts.most_common()}
 
 
-class Evidence(StrEnum):
+class Grounds(StrEnum):
     """How a range is known, strongest first."""
 
     RUN = "run"  # every length was run
@@ -178,7 +178,7 @@ class Evidence(StrEnum):
 class Range(Block, frozen=True):
     """A block, with the grounds for it."""
 
-    evidence: Evidence = Evidence.SAMPLED
+    evidence: Grounds = Grounds.SAMPLED
     runs: int = 0
 
 
@@ -254,7 +254,7 @@ def draw_chart(known: LengthMap) -> Chart:
     stretches: list[Stretch] = []
     for span in known.plain_spans():
         for block in known.blocks(*span):
-            ranges.append(_range(known, block, Evidence.INFERRED))
+            ranges.append(_range(known, block, Grounds.INFERRED))
             shares = _shares({known.seen[block.first]: 1})
             stretches.append(Stretch(block.first, block.last, "uniform", ranges[-1].runs, shares))
     for pattern in known.patterns:
@@ -262,7 +262,7 @@ def draw_chart(known: LengthMap) -> Chart:
         if stretches[-1].width // pattern.period * len(pattern.cycle) > MOST_RANGES:
             ranges += _tile(known, stretches[-1])
         else:
-            ranges += (_range(known, block, Evidence.PERIODIC) for block in pattern.unroll())
+            ranges += (_range(known, block, Grounds.PERIODIC) for block in pattern.unroll())
     for first, last in known.scatters:
         stretches.append(_scattered(known, first, last))
         ranges += _tile(known, stretches[-1])
@@ -277,9 +277,9 @@ def draw_chart(known: LengthMap) -> Chart:
     )
 
 
-def _range(known: LengthMap, block: Block, evidence: Evidence) -> Range:
+def _range(known: LengthMap, block: Block, evidence: Grounds) -> Range:
     runs = len(known.lengths(block.first, block.last))
-    evidence = Evidence.RUN if runs == block.width else evidence
+    evidence = Grounds.RUN if runs == block.width else evidence
     return Range(block.first, block.last, block.verdict, block.signature, block.objection, evidence, runs)
 
 
@@ -318,7 +318,7 @@ def _tile(known: LengthMap, stretch: Stretch) -> list[Range]:
             blocks += [Block.of(start, block.first - 1, usual), block]
             start = block.last + 1
     blocks.append(Block.of(start, stretch.last, usual))
-    return [_range(known, block, Evidence.SAMPLED) for block in blocks if block.width > 0]
+    return [_range(known, block, Grounds.SAMPLED) for block in blocks if block.width > 0]
 
 
 def _neighbours(known: LengthMap, first: int, last: int) -> list[Block]:
@@ -333,7 +333,7 @@ def _joined(ranges: list[Range]) -> list[Range]:
     for each in sorted(ranges, key=lambda each: each.first):
         if joined and (joined[-1].last + 1, joined[-1].behaviour) == (each.first, each.behaviour):
             before = joined.pop()
-            evidence = max(before.evidence, each.evidence, key=list(Evidence).index)
+            evidence = max(before.evidence, each.evidence, key=list(Grounds).index)
             each = msgspec.structs.replace(
                 before, last=each.last, evidence=evidence, runs=before.runs + each.runs
             )
@@ -385,8 +385,8 @@ def _change(before: Behaviour, after: Behaviour) -> ChangeKind | None:
 
 def _certain(chart: Chart) -> list[Block]:
     """Of a sampled range, only the lengths that were run."""
-    sampled = [each for each in chart.ranges if each.evidence == Evidence.SAMPLED]
-    certain: list[Block] = [each for each in chart.ranges if each.evidence != Evidence.SAMPLED]
+    sampled = [each for each in chart.ranges if each.evidence == Grounds.SAMPLED]
+    certain: list[Block] = [each for each in chart.ranges if each.evidence != Grounds.SAMPLED]
     certain += (
         b.moved(max(a.first, b.first), min(a.last, b.last)) for a, b in _overlaps(sampled, chart.seen)
     )
