@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from oddclip.clips.alteration import Alteration, Part, Unalterable, alter
 from oddclip.clips.clip import Recording
 from oddclip.clips.spec import parse_clips
 from oddclip.clips.staging import stage_clips
@@ -82,3 +83,11 @@ def test_ids_are_made_distinct(stage, tmp_path):
         "utt-2",
         "clip003",
     ]
+
+
+@pytest.mark.parametrize("name", ["missing.wav", "headerless.raw"])
+def test_a_probe_passes_over_a_file_that_it_cannot_open(stage, tmp_path, name):
+    (tmp_path / "headerless.raw").write_bytes(bytes(3200))
+    [clip] = stage(Recording(tmp_path / name, duration=3.0))
+    with pytest.raises(Unalterable, match="cannot be read"):
+        alter(clip, tmp_path / "staged", Alteration(Part.AUDIO, 0), "ab")

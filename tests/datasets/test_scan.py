@@ -168,3 +168,11 @@ def test_libmpg123_is_not_heard(tmp_path, capfd):
     assert capfd.readouterr().err
     measure(Entry(1, str(tmp_path / "a.mp3")), True)
     assert not capfd.readouterr().err
+
+
+def test_a_second_scan_sees_that_a_segments_file_was_replaced(tmp_path):
+    path = tmp_path / "long.wav"
+    for rate in (8000, 16000):
+        path.write_bytes(encoded(NOISE, rate=rate))
+        scan = scan_entries([Entry(1, str(path), offset=1.0, duration=1.0)], deep=False, jobs=1)
+        assert (scan.kind(0).rate, scan.samples[0]) == (rate, rate)

@@ -61,7 +61,7 @@ def alter(clip: StagedClip, folder: Path, alteration: Alteration, alphabet: str)
         raise Unalterable("it is a segment of a file that is too long to write again")
     try:
         return _alter_file(clip, folder / clip.file, alteration)
-    except soundfile.SoundFileError:
+    except (soundfile.SoundFileError, FileNotFoundError, TypeError):  # TypeError: a name that ends in .raw
         raise Unalterable("its file cannot be read and written again") from None
 
 

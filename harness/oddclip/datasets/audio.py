@@ -12,7 +12,7 @@ import soundfile
 from oddclip.clips.recordings import quietly
 from oddclip.datasets.dataset import Entry, OutOfReach
 from oddclip.datasets.headers import HEAD_BYTES, Header, count_mp3, id3_size, read_ordinary
-from oddclip.datasets.packed import Packed, extent, unpack
+from oddclip.datasets.packed import Packed, extent, forget_unpacked, unpack
 
 # Flaws that no step can get past.
 UNREADABLE = ("missing", "unreadable", "outside")
@@ -125,6 +125,12 @@ def read_header(source: Source) -> tuple[Header, str]:
 
 
 _shared_header = lru_cache(maxsize=64)(read_header)
+
+
+def forget_files() -> None:
+    """Lets go of all that was read from files, which may have changed by the next scan."""
+    _shared_header.cache_clear()
+    forget_unpacked()
 
 
 def _ask_libsndfile(source: Source) -> tuple[Header, str]:

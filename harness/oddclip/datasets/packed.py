@@ -57,8 +57,7 @@ def unpack(packed: Packed) -> bytes:
     return _UNPACKERS[packed[0]](*packed[1:])
 
 
-def forget() -> None:
-    """Lets go of what was unpacked, whose files may have changed by the next scan."""
+def forget_unpacked() -> None:
     for cached in (unpack, _inflating, _cursor):
         cached.cache_clear()
 

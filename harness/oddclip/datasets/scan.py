@@ -25,10 +25,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddclip import progress
-from oddclip.datasets.audio import Kind, measure
+from oddclip.datasets.audio import Kind, forget_files, measure
 from oddclip.datasets.corpus import Shard, Tally, stream_of
 from oddclip.datasets.dataset import Entry, Share
-from oddclip.datasets.packed import forget
 from oddclip.errors import HarnessError, UsageError
 
 T = TypeVar("T")
@@ -188,7 +187,7 @@ class Scan:
 def scan_entries(entries: Iterable[Entry], *, deep: bool, jobs: int) -> Scan:
     """Reads every header, and with `deep` every sample, in up to `jobs` processes."""
     spool = Spool(128 if deep else 1024)
-    forget()
+    forget_files()
     kinds: dict[Kind, int] = {}
     alphabet: set[str] = set()
     parts = {name: [np.zeros(0, dtype)] for name, dtype in COLUMNS.items()}
