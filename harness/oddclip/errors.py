@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 
 class OddclipError(Exception):
+    """The base of oddclip's errors."""
+
     exit_status = 3
 
 

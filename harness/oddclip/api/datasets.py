@@ -57,7 +57,7 @@ class DatasetChecks(BaseSession):
     ) -> CheckReport:
         """Names the clips of a manifest or folder that will fail, by running the step on few of them.
 
-        `write` gets the dataset without them, `report` every finding as JSON or CSV, and `html` a page.
+        `write` gets the dataset without them, `report` every finding as JSON or CSV, `html` an HTML report.
         The result's `exit_status` is 4 if less than `min_coverage` percent is vouched for, 50 by default.
         A file that may not be replaced is refused before the work. If one cannot be written after it, the
         others are, and the UsageError has the result as its `report`. A broken step raises HarnessError.
@@ -108,7 +108,7 @@ class DatasetChecks(BaseSession):
         result.notes[:0] = _encoding_notes(opened)
 
         def save_copy(target: Path) -> None:
-            for fault in (each for each in findings.file_faults if each.stays_in_copy):
+            if fault := next((each for each in findings.file_faults if each.stays_in_copy), None):
                 raise UsageError(
                     f"{target}: was not written, as it would not load either. {fault.path} {fault.words} "
                     f"(line {fault.line}); {fault.remedy}"

@@ -26,6 +26,8 @@ EDITION = 2
 
 @dataclass(frozen=True)
 class Report:
+    """The public report that a file's cases come from, with what was proved and what only inferred."""
+
     url: str | None
     cause: str = ""
     way_out: str = ""
@@ -38,6 +40,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Case:
+    """One batch with a reason to exist, and what running it should give. Its id is unique among cases."""
+
     id: str
     why: str
     clips: tuple[ClipSpec, ...]

@@ -164,7 +164,7 @@ def _match(table: Table, expect: str | None) -> str | None:
     try:
         re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
-        table.fail("match", f"is not a regular expression ({error}); mend it")
+        table.fail("match", f"is not a regular expression ({error}); fix it")
     return pattern
 
 

@@ -1,1 +1,1 @@
-"""Clips: recipes for odd audio, and the files that they become."""
+"""Clips: descriptions of odd audio, and the files that they become."""

@@ -12,13 +12,13 @@ import numpy as np
 import soundfile
 
 from oddclip.clips.clip import StagedClip
+from oddclip.clips.recordings import EXACT_SUBTYPES
 from oddclip.clips.synthesis import Rng
 
 END_SECONDS = 0.5
 END_LETTERS = 3
 DAMAGED = "its file is damaged, and writing it again would repair it"
 _LONGEST_REWRITTEN = 600  # seconds
-_EXACT = {"PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "ULAW", "ALAW", "FLOAT", "DOUBLE"}
 
 
 class Part(StrEnum):
@@ -42,6 +42,8 @@ class Unalterable(Exception):
 
 @dataclass(frozen=True)
 class Alteration:
+    """The one change that a probe makes to a batch."""
+
     part: Part
     position: int  # of the clip in its batch
     rate: int = 0  # for the header
@@ -105,14 +107,14 @@ def _shifted(letter: str, by: int, known: str) -> str:
 def _alter_file(clip: StagedClip, path: Path, alteration: Alteration) -> StagedClip:
     with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
         kind, subtype = file.format, file.subtype
-        is_float = subtype in ("FLOAT", "DOUBLE") or subtype not in _EXACT
+        is_float = subtype in ("FLOAT", "DOUBLE") or subtype not in EXACT_SUBTYPES
         whole = file.read(dtype="float64" if is_float else "int32", always_2d=True)
     if len(whole) != (clip.samples if clip.file_samples is None else clip.file_samples):
         raise Unalterable(DAMAGED)
     if clip.file_samples is not None and alteration.part == Part.RATE:
         raise Unalterable("it is a segment, which another rate would move")
     wave = whole[clip.start : clip.start + clip.samples]
-    if subtype not in _EXACT and alteration.part != Part.AUDIO:
+    if subtype not in EXACT_SUBTYPES and alteration.part != Part.AUDIO:
         raise Unalterable("its file is lossy, so all of it would change")
     if not len(wave):
         raise Unalterable("it has no samples")

@@ -1,6 +1,6 @@
 """A clip before and after it is written for a step, and the limits on what one may ask for."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -137,6 +137,16 @@ class StagedClip:
     supervisions: int = 1
     omit: str | None = None
     row: WrittenRow | None = None
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, where one that came before gets its position added: toolkits key their tables by id."""
+    taken: dict[str, None] = {}
+    for position, name in enumerate(names, 1):
+        while name in taken:
+            name += f"-{position}"
+        taken[name] = None
+    return list(taken)
 
 
 SIGNALS = ("speech", "silence", "noise", "tone", "clipped", "dc", "nan", "inf")

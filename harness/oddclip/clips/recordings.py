@@ -12,9 +12,9 @@ import soundfile
 
 from oddclip.clips.clip import Recording, SyntheticClip
 
-_UNKNOWN_LENGTH = 1 << 62  # libsndfile gives the largest count that it has
+UNKNOWN_LENGTH = 1 << 62  # libsndfile gives the largest count that it has
 _BLOCK = 1 << 16
-_EXACT_SUBTYPES = ("PCM_U8", "PCM_S8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
+EXACT_SUBTYPES = ("PCM_U8", "PCM_S8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _hushed(path: Path) -> AbstractContextManager[None]:
 def measure(recording: Recording) -> Extent:
     try:
         with _hushed(recording.path), open_audio(recording.path) as file:
-            total = file.frames if file.frames < _UNKNOWN_LENGTH else _count(file)
+            total = file.frames if file.frames < UNKNOWN_LENGTH else _count(file)
             rate = file.samplerate
             start = round(min(max(recording.offset, 0) * rate, total))
             samples = total - start
@@ -80,7 +80,7 @@ def copy_recording(recording: Recording, extent: Extent, stem: Path) -> Path:
     copy = stem.with_suffix(suffix if suffix[1:].isalnum() and suffix.isascii() and len(suffix) < 9 else "")
     if extent.is_cut:
         # Encoding a lossy file again would change its samples, and an empty FLAC cannot be written.
-        keeps_format = extent.subtype in _EXACT_SUBTYPES and extent.samples > 0
+        keeps_format = extent.subtype in EXACT_SUBTYPES and extent.samples > 0
         cut = copy if keeps_format else stem.with_suffix(".wav")
         try:
             _cut(recording.path, extent, cut, keeps_format)

@@ -7,7 +7,15 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from oddclip.clips.clip import MOST_CLIPS, ClipSpec, Recording, StagedClip, SyntheticClip, check_clip
+from oddclip.clips.clip import (
+    MOST_CLIPS,
+    ClipSpec,
+    Recording,
+    StagedClip,
+    SyntheticClip,
+    check_clip,
+    distinct,
+)
 from oddclip.clips.encoding import encode, inflict
 from oddclip.clips.recordings import Extent, copy_recording, measure
 from oddclip.clips.synthesis import default_chars, make_transcript, synthesize
@@ -33,7 +41,8 @@ def stage_clips(
         raise HarnessError(
             f"{folder}: cannot write the clips ({error.strerror or error}); free some space, or set TMPDIR"
         ) from error
-    return _with_distinct_ids(staged)
+    names = distinct(clip.id for clip in staged)
+    return [replace(clip, id=name) for clip, name in zip(staged, names, strict=True)]
 
 
 def tag_by_content(
@@ -119,16 +128,3 @@ def _make_file(clip: SyntheticClip, seed: int, position: int, speaker: str) -> b
 
 
 _remembered_file = lru_cache(maxsize=_REMEMBERED_FILES)(_make_file)
-
-
-def _with_distinct_ids(staged: list[StagedClip]) -> list[StagedClip]:
-    """Toolkits key their tables by id, so a recording that comes twice would count once."""
-    taken: set[str] = set()
-    distinct = []
-    for position, clip in enumerate(staged, 1):
-        name = clip.id
-        while name in taken:
-            name += f"-{position}"
-        taken.add(name)
-        distinct.append(clip if name == clip.id else replace(clip, id=name))
-    return distinct

@@ -32,7 +32,7 @@ class Rng:
 
 
 def synthesize(clip: SyntheticClip, *, seed: int, position: int, speaker: str) -> NDArray[np.int16]:
-    """Samples by channels. `position` in the batch makes clips of one recipe differ.
+    """Samples by channels. `position` in the batch makes equal clips differ.
 
     `nan` and `inf` are speech here: the encoder plants the value, since only it has floats.
     """

@@ -9,9 +9,9 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import soundfile
 
-from oddclip.clips.recordings import quietly
+from oddclip.clips.recordings import UNKNOWN_LENGTH, quietly
 from oddclip.datasets.dataset import Entry, OutOfReach
-from oddclip.datasets.headers import HEAD_BYTES, Header, count_mp3, id3_size, read_ordinary
+from oddclip.datasets.headers import HEAD_BYTES, Header, count_mp3, id3_size, ogg_page_size, read_ordinary
 from oddclip.datasets.packed import Packed, extent, forget_unpacked, unpack
 
 # Flaws that no step can get past.
@@ -137,7 +137,7 @@ def _ask_libsndfile(source: Source) -> tuple[Header, str]:
     with _open_raw(source) as raw, quietly():
         try:
             with _open_sound(source) as file:
-                frames = file.frames if file.frames < 1 << 62 else _count(file)
+                frames = file.frames if file.frames < UNKNOWN_LENGTH else _count(file)
                 header = frames, file.samplerate, file.channels, f"{file.format} {file.subtype}"
                 if file.format == "MP3" and (true := count_mp3(raw.read())):
                     is_off = abs(true - frames) > TOLERANCE_SECONDS * file.samplerate
@@ -226,7 +226,7 @@ def is_truncated(file: soundfile.SoundFile, raw: BinaryIO) -> bool:
 
 
 def _reaches_its_end(file: soundfile.SoundFile) -> bool:
-    if not 0 < file.frames < 1 << 62:
+    if not 0 < file.frames < UNKNOWN_LENGTH:
         return True
     try:
         file.seek(file.frames - 1)
@@ -241,7 +241,7 @@ def _lacks_last_page(raw: BinaryIO) -> bool:
     page = tail[max(0, tail.rfind(b"OggS\0")) :]
     if len(page) < 27 or not page[5] & 4:  # the flag of a stream's last page
         return True
-    return len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+    return len(page) < ogg_page_size(page)
 
 
 def _is_under_its_stated_size(raw: BinaryIO) -> bool:

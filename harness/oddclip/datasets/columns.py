@@ -193,7 +193,7 @@ class Rows:
 
     def _entry(self, line: int, row: dict[str, Any]) -> Entry:
         layout = self._layouts.get(tuple(row)) or self._learn(tuple(row))
-        audio_key, text_key, duration_key, id_key, speaker_key, offset_key, end_key, per_second, loose = (
+        audio_key, text_key, duration_key, id_key, speaker_key, offset_key, end_key, per_second, is_unsure = (
             layout
         )
         audio, text, name = row.pop(audio_key, None), row.pop(text_key, None), row.pop(id_key, None)
@@ -221,7 +221,7 @@ class Rows:
             name = name or f"{Path(path).stem}@{offset}"
         else:
             path, packed = slice_of(audio, self._locate)
-        if loose and offset and duration and self._holds_cut_clips(packed or path, offset, duration):
+        if is_unsure and offset and duration and self._holds_cut_clips(packed or path, offset, duration):
             offset = None
         return Entry(
             line,
@@ -257,8 +257,8 @@ class Rows:
         found = find_columns(names, self._hints)
         per_second = _PER_SECOND.get(plain(found.get("duration", "")), 1)
         # The loaders of NeMo, SpeechBrain and WeNet seek to a row's start, whatever the file holds.
-        is_loose = "offset" in found and not {"offset", "stop", "txt"} & set(map(plain, found.values()))
-        self._layouts[names] = (*(found.get(role) for role in USUAL_NAMES), per_second, is_loose)
+        is_unsure = "offset" in found and not {"offset", "stop", "txt"} & set(map(plain, found.values()))
+        self._layouts[names] = (*(found.get(role) for role in USUAL_NAMES), per_second, is_unsure)
         return self._layouts[names]
 
 

@@ -13,10 +13,10 @@ from oddclip.datasets.formats import gigaspeech, parquet
 from oddclip.datasets.formats.gigaspeech import GigaSpeech
 from oddclip.datasets.formats.kaldi import recognise_archive
 from oddclip.datasets.formats.table import CommonVoice
+from oddclip.datasets.inventory import Folder
 from oddclip.datasets.lines import first_lines, is_binary, read_lines
 from oddclip.datasets.members import is_document, read_members
 from oddclip.datasets.recognition import open_dataset
-from oddclip.datasets.survey import Folder
 from oddclip.datasets.tars import is_tar, members_of
 from oddclip.errors import UsageError
 from oddclip.files.writing import check_writable

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from oddclip.datasets.packed import Packed
-from oddclip.datasets.packed import unpack as unpack
 from oddclip.errors import UsageError
 
 _SUFFIXES = "wav wave flac mp3 ogg oga opus sph aif aiff aifc au caf w64 rf64 m4a aac webm wma amr"

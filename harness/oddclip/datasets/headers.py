@@ -121,14 +121,14 @@ def _opus(head: bytes, read: Read, size: int) -> Header | None:
         return None
     skipped, source_rate = struct.unpack_from("<HI", head, 38)
     tags = read(282, 47)
-    first = read(283, 47 + _page_size(tags))
+    first = read(283, 47 + ogg_page_size(tags))
     sizes = first[27 : 27 + first[26]]
     # A stream that was cut from a longer one starts its clock late.
     packets = sum(each < 255 for each in sizes)
     at_zero = int.from_bytes(first[6:14], "little") == packets * _OPUS_FRAMES[first[27 + len(sizes)] >> 3]
     tail = read(1 << 14, max(0, size - (1 << 14)))
     last = tail[tail.rfind(_OGG_PAGE) :]
-    is_whole = last[5] & 4 and last[14:18] == head[14:18] and _page_size(last) == len(last)
+    is_whole = last[5] & 4 and last[14:18] == head[14:18] and ogg_page_size(last) == len(last)
     length = int.from_bytes(last[6:14], "little", signed=True) - skipped
     if not (first.startswith(_OGG_PAGE) and at_zero and is_whole and length > 0 and source_rate):
         return None
@@ -136,7 +136,7 @@ def _opus(head: bytes, read: Read, size: int) -> Header | None:
     return length // (48000 // rate), rate, head[37], "OGG OPUS"
 
 
-def _page_size(page: bytes) -> int:
+def ogg_page_size(page: bytes) -> int:
     return 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 

@@ -89,13 +89,17 @@ def open_verbatim(path: Path, *, opaque: bool = False) -> Iterator[io.TextIOWrap
     try:
         codec = encoding_of(path)
         codec = "latin-1" if opaque and not codec.startswith("utf") else codec
-        errors = "surrogatepass" if codec.startswith(("utf-16", "utf-32")) else "surrogateescape"
         with _open_bytes(path) as stream:
-            yield io.TextIOWrapper(stream, codec, errors, newline="")
+            yield io.TextIOWrapper(stream, codec, verbatim_errors(codec), newline="")
     except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeDecodeError) as error:
         raise UsageError(f"{path}: is cut short or damaged ({error}); copy or save it again") from error
     except OSError as error:
         raise UsageError(f"{path}: cannot read it ({error.strerror}); check the path") from error
+
+
+def verbatim_errors(codec: str) -> str:
+    """The error handler with which what the codec cannot read is written back as it was."""
+    return "surrogatepass" if codec.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
 
 def without_strays(text: str) -> str:
@@ -129,7 +133,7 @@ def rewrite(
     """Writes what `edit` makes of the verbatim text, in the source's encoding."""
     with open_verbatim(source, opaque=opaque) as text, replacing(target) as file, ExitStack() as stack:
         stream: IO[bytes] = file
-        if target.suffix == ".gz" or (_is_gzip(source) and source.suffix != ".gz"):
+        if target.suffix == ".gz" or (is_gzip(source) and source.suffix != ".gz"):
             stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
         codec, errors = text.encoding, text.errors or "strict"
         if text.read(1) == BOM:
@@ -156,13 +160,13 @@ def dropped_lines(entries: Iterable[Entry], keep: Sequence[int]) -> set[int]:
     }
 
 
-def _is_gzip(path: Path) -> bool:
+def is_gzip(path: Path) -> bool:
     with path.open("rb") as stream:
         return stream.read(2) == b"\x1f\x8b"
 
 
 def _open_bytes(path: Path) -> io.BufferedReader | gzip.GzipFile:
-    return gzip.open(path) if _is_gzip(path) else path.open("rb")
+    return gzip.open(path) if is_gzip(path) else path.open("rb")
 
 
 @dataclass(frozen=True)

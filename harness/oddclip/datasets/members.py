@@ -19,7 +19,9 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 _decode_strict = msgspec.json.Decoder().decode
 
 
-class Member(NamedTuple):
+class JsonMember(NamedTuple):
+    """One value, or why it is `broken`. Only in a document has it a key and its verbatim text."""
+
     line: int
     value: Any
     broken: str | None = None
@@ -36,7 +38,7 @@ def is_document(head: Sequence[str]) -> bool:
     return not (len(lines) > 1 and lines[0].startswith("{") and lines[1].startswith("{"))
 
 
-def read_members(path: Path, document: bool) -> Iterator[Member]:
+def read_members(path: Path, document: bool) -> Iterator[JsonMember]:
     if not document:
         yield from _lines(path)
         return
@@ -60,7 +62,7 @@ def write_members(source: Path, target: Path, keep: Sequence[int]) -> None:
     rewrite(source, target, edit)
 
 
-def _lines(path: Path) -> Iterator[Member]:
+def _lines(path: Path) -> Iterator[JsonMember]:
     started = False
     for number, line in read_lines(path):
         if not (line := line.strip()) or (not started and "{" not in line):
@@ -69,9 +71,9 @@ def _lines(path: Path) -> Iterator[Member]:
         try:
             value = _value_of(line)
         except (ValueError, RecursionError) as error:
-            yield Member(number, None, _complaint(error))
+            yield JsonMember(number, None, _complaint(error))
         else:
-            yield Member(number, value)
+            yield JsonMember(number, value)
 
 
 def _value_of(line: str) -> Any:
@@ -84,7 +86,7 @@ def _value_of(line: str) -> Any:
     return value
 
 
-def members_in(path: Path, stream: IO[str], text: str = "", *, inner: bool = False) -> Iterator[Member]:
+def members_in(path: Path, stream: IO[str], text: str = "", *, inner: bool = False) -> Iterator[JsonMember]:
     """Of the object or array that `text` and then the stream hold. After an `inner` array comes more."""
     text += stream.read(_BLOCK)
     start, line, ended = 0, 1, False
@@ -94,7 +96,7 @@ def members_in(path: Path, stream: IO[str], text: str = "", *, inner: bool = Fal
         first = _GAP.match(text, at).end()  # type: ignore[union-attr]
         before = text[start:first]
         if inner and text.startswith("]", first):
-            yield Member(line, None, before=text[start:] + stream.read())
+            yield JsonMember(line, None, before=text[start:] + stream.read())
             return
         key = value = broken = None
         try:
@@ -108,7 +110,7 @@ def members_in(path: Path, stream: IO[str], text: str = "", *, inner: bool = Fal
             text, at, start, ended = text[start:] + block, at - start, 0, not block
             continue
         if text[first : first + 8].strip() in ("", "}", "]") and not text[first + 1 :].strip():
-            yield Member(line, None, before=text[start:])
+            yield JsonMember(line, None, before=text[start:])
             return
         if end == -1:
             end = first + max(1, len(re.sub(r"\s*\n[}\]]\s*\Z", "", text[first:])))
@@ -116,7 +118,7 @@ def members_in(path: Path, stream: IO[str], text: str = "", *, inner: bool = Fal
         raw = text[first:end]
         if not broken and (clean := without_strays(raw)) != raw:
             key, value, _ = _member(clean, 0, keyed)
-        yield Member(line, value, broken, key, before, raw)
+        yield JsonMember(line, value, broken, key, before, raw)
         line += _breaks(raw)
         start = at = end
 

@@ -19,8 +19,8 @@ from oddclip.datasets.formats import (
     table,
     webdataset,
 )
+from oddclip.datasets.inventory import open_folder
 from oddclip.datasets.lines import is_binary
-from oddclip.datasets.survey import open_folder
 from oddclip.errors import UsageError
 
 Recogniser = Callable[[Path, Hints], Dataset | None]

@@ -10,7 +10,7 @@ import lzma
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -34,6 +34,8 @@ _BY_SUFFIX = {".tar": None, ".gz": gzip, ".tgz": gzip, ".bz2": bz2, ".xz": lzma}
 
 
 class Member(NamedTuple):
+    """A member of a tar file. Its places count bytes of the uncompressed file."""
+
     name: str
     first: int  # where its headers start
     start: int
@@ -157,18 +159,14 @@ def _records(content: bytes) -> dict[bytes, bytes]:
 
 def members_of(path: Path) -> Iterator[Member]:
     """As many as can be read."""
-    tar = Tar(path)
-    try:
-        with suppress(DamagedError):
-            for member in tar:
-                if tar.is_compressed:  # only then does it show whether all of it is there
-                    tar.read(member)
-                yield member
-    finally:
-        tar.close()
+    with closing(Tar(path)) as tar, suppress(DamagedError):
+        for member in tar:
+            if tar.is_compressed:  # only then does it show whether all of it is there
+                tar.read(member)
+            yield member
 
 
-def copy_tar(source: Path, target: Path, dropped: list[tuple[int, int]], end: int) -> None:
+def _copy_without(source: Path, target: Path, dropped: list[tuple[int, int]], end: int) -> None:
     """Copies the first `end` bytes but for these ranges, which are in order, and marks the end."""
     compression = _BY_SUFFIX.get(target.suffix, compression_of(source))
     with open_inflated(source) as stream, replacing(target) as file, ExitStack() as stack:
@@ -193,4 +191,4 @@ def copy_members(source: Path, target: Path, stays: Callable[[int, Member], bool
             end = member.end
         else:
             dropped.append((member.first, member.end))
-    copy_tar(source, target, [each for each in dropped if each[0] < end], end)
+    _copy_without(source, target, [each for each in dropped if each[0] < end], end)

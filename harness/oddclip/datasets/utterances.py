@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oddclip.clips.clip import StagedClip
+from oddclip.clips.clip import StagedClip, distinct
 from oddclip.datasets.columns import USUAL_NAMES, plain
 from oddclip.errors import UsageError
 
@@ -86,16 +86,6 @@ def csv_cell(cell: str, delimiter: str = ",") -> str:
     if cell != cell.strip() or any(mark in cell for mark in f'{delimiter}"{LINE_BREAKS}'):
         return quoted(cell)
     return cell
-
-
-def distinct(names: Iterable[str]) -> list[str]:
-    """The names, where one that came before gets its position added, as ids do when clips are staged."""
-    taken: dict[str, None] = {}
-    for position, name in enumerate(names, 1):
-        while name in taken:
-            name += f"-{position}"
-        taken[name] = None
-    return list(taken)
 
 
 def file_stems(names: Iterable[str]) -> list[str]:

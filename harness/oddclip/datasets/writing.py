@@ -11,7 +11,7 @@ from pathlib import Path
 from oddclip.clips.clip import Slot, WrittenRow
 from oddclip.datasets.formats import fairseq, folders, json_rows, kaldi, lhotse, ljspeech, table
 from oddclip.datasets.formats.rows import check_row, write_rows
-from oddclip.datasets.lines import without_strays
+from oddclip.datasets.lines import verbatim_errors, without_strays
 from oddclip.datasets.utterances import Utterance, csv_cell, file_stems, one_line, to_json
 from oddclip.errors import HarnessError, UsageError, suggest
 from oddclip.toolkits.commands import FORMS
@@ -124,10 +124,7 @@ def _write_verbatim(target: Path, utterances: Sequence[Utterance]) -> Path:
         codec = row.saving.codec if utterance.clip.text == row.text or "utf" in saving.codec else "utf-8"
         pieces += [(saving.between if place else "", saving.codec), (_line(utterance, row), codec)]
     pieces.append((saving.tail, saving.codec))
-    content = b"".join(
-        text.encode(codec, "surrogatepass" if codec.startswith(("utf-16", "utf-32")) else "surrogateescape")
-        for text, codec in pieces
-    )
+    content = b"".join(text.encode(codec, verbatim_errors(codec)) for text, codec in pieces)
     path.write_bytes(gzip.compress(content, mtime=0) if saving.is_gzipped else content)
     return target if is_folder else path
 

@@ -29,12 +29,12 @@ from oddclip.datasets.audio import TOLERANCE_SECONDS
 from oddclip.datasets.columns import USUAL_NAMES, find_columns, plain
 from oddclip.datasets.corpus import Parts
 from oddclip.datasets.dataset import Dataset, Entry
-from oddclip.datasets.formats import lhotse
+from oddclip.datasets.formats import json_rows, lhotse, table
 from oddclip.datasets.formats.json_rows import JsonRows
 from oddclip.datasets.formats.ljspeech import LJSpeech
 from oddclip.datasets.formats.nemo_tarred import Tarred
-from oddclip.datasets.formats.table import Table
-from oddclip.datasets.lines import BOM, encoding_of, open_verbatim, without_strays
+from oddclip.datasets.formats.table import CsvTable
+from oddclip.datasets.lines import BOM, encoding_of, is_gzip, open_verbatim, without_strays
 from oddclip.datasets.members import read_members
 from oddclip.datasets.scan import Array, Scan
 from oddclip.datasets.utterances import to_json
@@ -197,7 +197,7 @@ _RESPELT = "spells its path otherwise than the disk does", False
 
 
 def _is_respelt(written: str, entry: Entry) -> bool:
-    """Whether the file was found only by mending its name, as for backslashes. A loader mends nothing."""
+    """Whether the file was found only by fixing its name, as for backslashes. A loader fixes nothing."""
     return (
         not entry.path.endswith((written, f"{written}.wav")) and not entry.packed and written[:1] not in "{$~"
     )
@@ -281,8 +281,7 @@ class RowFile:
         dataset, saving, path = self.dataset, self.saving, self.dataset.path
         if isinstance(dataset, lhotse.Lhotse) and dataset.recordings:
             return
-        with path.open("rb") as stream:
-            is_gzipped = stream.read(2) == b"\x1f\x8b"
+        is_gzipped = is_gzip(path)
         is_document = isinstance(dataset, JsonRows) and dataset.document
         suffix = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
         words = [*(["is one JSON array"] if is_document else []), *(["is gzipped"] if is_gzipped else [])]
@@ -337,7 +336,7 @@ def own_format(
     if not form:
         return None
     parts = list(parts_of(dataset))
-    if columns and not all(_suits(part, set(columns)) for part in parts if isinstance(part, Table)):
+    if columns and not all(_suits(part, set(columns)) for part in parts if isinstance(part, CsvTable)):
         return None
     files = tuple(takewhile(bool, (_row_file(part, form, template or "") for part in parts)))
     if parts and len(files) == len(parts):
@@ -345,10 +344,10 @@ def own_format(
     return OwnFormat(dataset, form) if dataset.format.startswith(_SPREAD.get(form, ())) else None
 
 
-def _suits(table: Table, columns: set[str]) -> bool:
+def _suits(part: CsvTable, columns: set[str]) -> bool:
     """A table of segments is meant for another recipe than one that reads whole files."""
-    times = {name for role, name in table.columns().items() if role in ("offset", "end")}
-    return times <= columns <= set(table.names)
+    times = {name for role, name in part.columns().items() if role in ("offset", "end")}
+    return times <= columns <= set(part.names)
 
 
 def parts_of(dataset: Dataset) -> Iterator[Dataset]:
@@ -368,13 +367,13 @@ def _row_file(dataset: Dataset, form: str, template: str) -> RowFile | None:
     header, _, template = template.replace("\\t", "\t").replace("\\n", "\n").rpartition("\n")
     if isinstance(dataset, lhotse.Lhotse):
         layout = CutLayout(dataset) if form == "lhotse" and "recordings" not in dataset.format else None
-    elif isinstance(dataset, JsonRows) and dataset.format != "SpeechBrain JSON":
+    elif isinstance(dataset, JsonRows) and dataset.format != json_rows.SPEECHBRAIN:
         named = re.search(r'"([^"]+)"\s*:\s*"\{path\}"', header + template) if form == "rows" else None
         keys = (plain(named[1]),) if named else _AUDIO_KEYS.get(form, ())
         layout = JsonLayout(dataset) if plain(dataset.columns().get("audio", "")) in keys else None
-    elif isinstance(dataset, Table):
+    elif isinstance(dataset, CsvTable):
         is_asked = form == "rows" and set(header.split(dataset.delimiter)) <= set(dataset.names)
-        if is_asked or (form, dataset.format) == ("speechbrain", "SpeechBrain CSV"):
+        if is_asked or (form, dataset.format) == ("speechbrain", table.SPEECHBRAIN):
             columns = {name: role for role, name in dataset.columns().items()}
             roles = [columns.get(name) or _alias(name) for name in dataset.names]
             layout = CellLayout(dataset.names, roles, dataset.delimiter)

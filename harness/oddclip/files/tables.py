@@ -25,6 +25,8 @@ _KIND_NAMES: dict[type, str] = {
 
 @dataclass(frozen=True)
 class Table:
+    """The table at `place` in a file. A getter gives the type asked for, or raises UsageError."""
+
     path: Path
     values: Mapping[str, Any]
     place: str = ""

@@ -41,6 +41,8 @@ _KEY_IN_CODE = re.compile(r"""(?:\[|\.get\()["'](\w+)["']""")
 
 @dataclass(frozen=True)
 class Form:
+    """A dataset's placeholder, without its braces."""
+
     name: str
     row: str | None = None  # for `rows`
 

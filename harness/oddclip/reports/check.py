@@ -96,7 +96,7 @@ class ClipCounts(Struct, frozen=True):
     broken_lines: int
 
 
-class Reading(Struct, frozen=True):
+class WhatWasRead(Struct, frozen=True):
     """What the clips were read from, and how the step got them."""
 
     files: list[str]
@@ -158,7 +158,7 @@ class CheckReport(Struct, kw_only=True):
     seconds: float
     fingerprint: str | None = None  # of the whole dataset, in a shard
     settings: dict[str, Any] | None = None  # those that change verdicts
-    read: Reading | None = None
+    read: WhatWasRead | None = None
     coverage: Coverage = Coverage(0, 0, 0, -1)  # files of the first release have none, so it is worked out
     min_coverage: float = MIN_COVERAGE
     silent: list[SilentLoss] = []

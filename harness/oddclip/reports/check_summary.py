@@ -20,8 +20,8 @@ from oddclip.reports.check import (
     Coverage,
     DurationBin,
     ListedClip,
-    Reading,
     SafeValue,
+    WhatWasRead,
     effect_of,
     join_groups,
     remedy_of,
@@ -142,11 +142,11 @@ def summarise(prober: Prober, findings: Findings, **about: Any) -> tuple[CheckRe
     return report, ~(marks["failing"] | broken)
 
 
-def reading_of(dataset: Dataset, prober: Prober) -> Reading:
+def reading_of(dataset: Dataset, prober: Prober) -> WhatWasRead:
     read, written = dataset.reading(), prober.written
     skipped = [f"{what} {why}" for what, why in read.skipped]
     rows: Any = "converted" if not written else "written" if written.own.files else "stated"
-    return Reading(list(map(str, read.files)), dict(read.columns), skipped, rows)
+    return WhatWasRead(list(map(str, read.files)), dict(read.columns), skipped, rows)
 
 
 def _option_for(step: Step, cause: str) -> str | None:

@@ -82,7 +82,9 @@ def parse_command(
         name, _, value = words.pop(0).partition("=")
         variables.append((name, value))
     if not words:
-        raise UsageError("the command sets variables and names no program; add one, such as python train.py")
+        raise UsageError(
+            "the command sets environment variables and names no program; add one, such as python train.py"
+        )
     if not all(each and not _ASSIGNMENT.match(each[0]) for each in before):
         raise UsageError("`prepare` must start with a program; the command's own NAME=value holds for it too")
     text = shlex.join(shlex.split(text)) if "\n" in text else text

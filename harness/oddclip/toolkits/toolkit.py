@@ -12,6 +12,8 @@ DEFAULT_CONTROL = (SyntheticClip(samples=48000),) * 4
 
 @dataclass(frozen=True)
 class Function:
+    """A function by its file and name. Only a worker imports it."""
+
     file: Path
     name: str
 
@@ -86,6 +88,8 @@ class Install:
 
 @dataclass(frozen=True)
 class Toolkit:
+    """What its steps share. A step or a command that was given alone has a bare one of its own."""
+
     name: str
     folder: Path
     description: str = ""

@@ -22,6 +22,8 @@ _FILLER = ' \t;,"'
 
 @dataclass(frozen=True)
 class Fairseq(Manifest):
+    """A TSV with its files of labels, which a copy keeps in step. The first may hold the transcripts."""
+
     root_line: int
     root: str
     delimiter: str

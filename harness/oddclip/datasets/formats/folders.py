@@ -20,7 +20,7 @@ METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 def format_of(part: Dataset) -> str:
     """Of the folder that it is a part of."""
-    is_hub = part.path.name in METADATA and part.format != "LJSpeech"
+    is_hub = part.path.name in METADATA and not isinstance(part, ljspeech.LJSpeech)
     return "Hugging Face audio folder" if is_hub else part.format
 
 
@@ -39,6 +39,8 @@ _LISTS = ".trans.txt"
 
 @dataclass(frozen=True)
 class PlainFolder:
+    """Every audio file at any depth, with the transcript that lies beside it. Its copy links the audio."""
+
     path: Path
     without: frozenset[str] = frozenset()  # folders that are read as something else
     format: str = "folder of audio"

@@ -11,7 +11,7 @@ from typing import IO, Any
 from oddclip.datasets.columns import read_number
 from oddclip.datasets.dataset import Entry, Hints, Locator
 from oddclip.datasets.lines import Manifest, first_lines, open_verbatim, rewrite, without_strays
-from oddclip.datasets.members import Member, is_document, members_in, read_members
+from oddclip.datasets.members import JsonMember, is_document, members_in, read_members
 from oddclip.errors import UsageError
 
 _OPENING = re.compile(r'\ufeff?\s*\{.*?"audios"\s*:\s*(?=\[)', re.DOTALL)
@@ -20,6 +20,8 @@ _HEAD = 4096
 
 @dataclass(frozen=True)
 class GigaSpeech(Manifest):
+    """An entry for each segment. A copy drops a recording that has lost all its segments."""
+
     def entries(self) -> Iterator[Entry]:
         """A segment's line is its recording's."""
         locate = Locator(self.path.parent, self.hints)
@@ -74,13 +76,13 @@ class GigaSpeech(Manifest):
 
         rewrite(self.path, target, edit)
 
-    def _recordings(self, stream: IO[str]) -> tuple[str, Iterator[Member]]:
+    def _recordings(self, stream: IO[str]) -> tuple[str, Iterator[JsonMember]]:
         head = stream.read(_HEAD)
         opening = head[: found.end()] if (found := _OPENING.match(head)) else ""
         return opening, members_in(self.path, stream, head[len(opening) :], inner=True)
 
 
-def _segments(member: Member) -> list[Any] | None:
+def _segments(member: JsonMember) -> list[Any] | None:
     value = member.value
     is_recording = isinstance(value, dict) and isinstance(value.get("path"), str) and value["path"]
     return value["segments"] if is_recording and isinstance(value.get("segments"), list) else None

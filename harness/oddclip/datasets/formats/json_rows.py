@@ -13,11 +13,14 @@ from oddclip.datasets.members import is_document, read_members, write_members
 from oddclip.datasets.utterances import Utterance, to_json, write_lines
 from oddclip.errors import UsageError
 
+SPEECHBRAIN = "SpeechBrain JSON"
 _FORMATS = {"audiofilepath": "NeMo manifest", "source": "FunASR JSON lines"}
 
 
 @dataclass(frozen=True)
 class JsonRows(Manifest):
+    """An entry for each line; or with `document`, for each member of one object or array."""
+
     document: bool
 
     def entries(self) -> Iterator[Entry]:
@@ -57,7 +60,7 @@ def recognise(path: Path, hints: Hints) -> JsonRows | None:
     if names := [name for each in first if isinstance(each.value, dict) for name in each.value]:
         require_columns(path, names, hints)
     if document:
-        return JsonRows("SpeechBrain JSON" if first and first[0].key else "JSON array", path, hints, True)
+        return JsonRows(SPEECHBRAIN if first and first[0].key else "JSON array", path, hints, True)
     audio = plain(find_columns(names, hints).get("audio", ""))
     return JsonRows(_FORMATS.get(audio, "JSON lines"), path, hints, False)
 

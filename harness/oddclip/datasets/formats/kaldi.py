@@ -7,22 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Generic, TypeVar
+from typing import IO
 
+from oddclip.clips.clip import distinct
 from oddclip.datasets.columns import read_number
 from oddclip.datasets.corpus import Shard
 from oddclip.datasets.dataset import Entry, Hints, Locator, OutOfReach, Reading, command, is_audio, slice_of
 from oddclip.datasets.folders import new_folder
-from oddclip.datasets.lines import (
-    BOM,
-    copy_without,
-    dropped_lines,
-    first_lines,
-    read_lines,
-    rewrite,
-)
+from oddclip.datasets.lines import BOM, copy_without, dropped_lines, first_lines, read_lines, rewrite
 from oddclip.datasets.packed import extent
-from oddclip.datasets.utterances import Utterance, distinct, one_line, one_word, writable_paths, write_lines
+from oddclip.datasets.utterances import Utterance, one_line, one_word, writable_paths, write_lines
 from oddclip.errors import UsageError
 from oddclip.files.writing import replacing
 
@@ -42,6 +36,8 @@ _ARCHIVES = (".ark", ".npy", ".npz", ".mat", ".pt")
 
 @dataclass(frozen=True)
 class Kaldi:
+    """An entry for each line of segments, or else of wav.scp. A copy takes a clip out of every table."""
+
     folder: Path
     hints: Hints
     format: str = "Kaldi data directory"
@@ -58,7 +54,7 @@ class Kaldi:
     def entries(self) -> Iterator[Entry]:
         # Recipes write paths from their own folder, which holds data/NAME.
         locate = Locator(self.folder, self.hints, "../..", "..")
-        texts, speakers, durations = (Lookup(self._pairs(name)) for name in ("text", "utt2spk", "utt2dur"))
+        texts, speakers, durations = (_Lookup(self._pairs(name)) for name in ("text", "utt2spk", "utt2dur"))
         recordings = self._table("wav.scp") if self.path.name == "segments" else None
         for number, name, rest in _keyed_lines(self.path):
             text, speaker, stated = texts.get(name), speakers.get(name), durations.get(name)
@@ -151,11 +147,8 @@ class Archive(Shard):
         with self.path.open("rb") as stream:
             while head := os.pread(stream.fileno(), 1024, first):
                 if not (key := _AUDIO_ITEM.match(head)):
-                    yield (
-                        Entry(0, name, broken=f"holds no audio from byte {first:,} on; write it again"),
-                        0,
-                        0,
-                    )
+                    broken = f"holds no audio from byte {first:,} on; write it again"
+                    yield Entry(0, name, broken=broken), 0, 0
                     return
                 at = first + key.end()
                 end = sum(extent(stream.fileno(), at, 0))
@@ -241,17 +234,14 @@ def _without_words(stays: dict[str, bool], owners: dict[str, str], lines: IO[str
             yield shorter
 
 
-T = TypeVar("T")
-
-
-class Lookup(Generic[T]):
+class _Lookup:
     """Reads on until it meets the key, and remembers only what it had to pass."""
 
-    def __init__(self, pairs: Iterator[tuple[str, T]]) -> None:
+    def __init__(self, pairs: Iterator[tuple[str, str]]) -> None:
         self._pairs = pairs
-        self._passed: dict[str, T] = {}
+        self._passed: dict[str, str] = {}
 
-    def get(self, key: str) -> T | None:
+    def get(self, key: str) -> str | None:
         if key in self._passed:
             return self._passed[key]
         for name, value in self._pairs:

@@ -30,6 +30,8 @@ _COSMETIC = {
 
 @dataclass(frozen=True)
 class Lhotse(JsonRows):
+    """An entry for each cut, recording or supervision. Its times count in the file, before any transform."""
+
     recordings: Path | None = None  # of supervisions
 
     @property

@@ -21,6 +21,8 @@ _LABEL = re.compile(r"[\w.-]*[\d_][\w.-]*|", re.ASCII)  # a number, a speaker's 
 
 @dataclass(frozen=True)
 class LJSpeech(Manifest):
+    """An entry for each line from `first_line` on. Its cells are told apart by what they hold."""
+
     first_line: int
     delimiter: str = "|"
 

@@ -16,6 +16,8 @@ _ROW = re.compile(r'"?(([^\W_]+)_([^\W_]+)_[^\W_]+)"?(?:[\t;, ](.*))?')
 
 @dataclass(frozen=True)
 class Split(Manifest):
+    """One transcripts.txt, whose ids lead to the files under the folder `audio`."""
+
     audio: str
     suffix: str
 

@@ -28,14 +28,14 @@ _MANIFESTS, _TARS, _CUTS, _SHAR = _PATHS = (
 )
 _DEEPEST = 20
 
-Slot = tuple[Any, Any]  # a list or mapping of the config, and the key under which it has a path
+_PathSlot = tuple[Any, Any]  # a list or mapping of the config, and the key under which it has a path
 
 
 @dataclass(frozen=True)
 class _Source(Parts):
     """One of a config's sources, with the places in the config that name its files."""
 
-    slots: tuple[Slot, ...] = ()
+    slots: tuple[_PathSlot, ...] = ()
     found: tuple[str, ...] = ()  # for each slot, its pattern as an absolute path
 
     @property
@@ -162,7 +162,7 @@ def _sources(item: Any, config: Path, hints: Hints, depth: int) -> Iterator[Data
         yield from (_source(key, [slot], config, hints, locate) for slot in slots[key])
 
 
-def _slots(holder: Any, key: Any, depth: int = 0) -> Iterator[Slot]:
+def _slots(holder: Any, key: Any, depth: int = 0) -> Iterator[_PathSlot]:
     """Paths come alone, in lists, with weights, and by field."""
     value = holder.get(key) if isinstance(holder, dict) else holder[key]
     if isinstance(value, str) and value:
@@ -190,7 +190,7 @@ def _locator(config: Path, hints: Hints) -> Callable[[str], str]:
 
 
 def _source(
-    key: str, slots: Sequence[Slot], config: Path, hints: Hints, locate: Callable[[str], str]
+    key: str, slots: Sequence[_PathSlot], config: Path, hints: Hints, locate: Callable[[str], str]
 ) -> Dataset:
     written = [holder[name] for holder, name in slots]
     for pattern in written:

@@ -96,6 +96,8 @@ class _Index:
 
 @dataclass(frozen=True)
 class Tarred(Corpus):
+    """An entry for each row of the manifests, with the member of a tar file that it names."""
+
     manifests: tuple[Path, ...]  # one for the set, or one for each shard
     tars: tuple[_Members, ...]
     hints: Hints

@@ -22,6 +22,8 @@ _PARQUET, _ARROW_FILE, _ARROW_STREAM = _MARKS = b"PAR1", b"ARRO", b"\xff\xff\xff
 
 @dataclass(frozen=True)
 class Parquet(Shard):
+    """An entry for each row of a Parquet or Arrow file. Its copy has the same schema."""
+
     names: tuple[str, ...]
     unread: tuple[str, ...]  # the other columns of audio or bytes
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from oddclip.clips.clip import distinct
 from oddclip.datasets.utterances import (
     Utterance,
     csv_cell,
-    distinct,
     one_line,
     one_word,
     quoted,

@@ -20,6 +20,8 @@ _FILE = re.compile(r"([^.]+)\.(?:(\d+)\.)?(tar|jsonl|jsonl\.gz)")
 
 @dataclass(frozen=True)
 class SharShard(Shard):
+    """An entry for each cut at `path`, whose audio is the next item of the tar file `recording`."""
+
     recording: Path | None
     fields: tuple[Path, ...]  # the others
 

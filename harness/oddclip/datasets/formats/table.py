@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from oddclip.clips.clip import distinct
 from oddclip.datasets.columns import (
     Rows,
     find_columns,
@@ -18,20 +19,23 @@ from oddclip.datasets.columns import (
 )
 from oddclip.datasets.dataset import Entry, Hints, Locator, Reading, Skipped, is_audio
 from oddclip.datasets.lines import Manifest, copy_without, first_lines, read_lines
-from oddclip.datasets.utterances import Utterance, csv_cell, distinct, to_json, writable_paths, write_lines
+from oddclip.datasets.utterances import Utterance, csv_cell, to_json, writable_paths, write_lines
 
 _DELIMITERS = "\t;,|"
+SPEECHBRAIN = "SpeechBrain CSV"
+_COMMON_VOICE, _FAIRSEQ = _NEVER_QUOTED = "Common Voice TSV", "fairseq speech-to-text TSV"
 _FORMATS = (
     ({"wavfilename"}, "DeepSpeech CSV"),
-    ({"path", "sentence"}, "Common Voice TSV"),
-    ({"id", "wav"}, "SpeechBrain CSV"),
-    ({"audio", "nframes"}, "fairseq speech-to-text TSV"),
+    ({"path", "sentence"}, _COMMON_VOICE),
+    ({"id", "wav"}, SPEECHBRAIN),
+    ({"audio", "nframes"}, _FAIRSEQ),
 )
-_NEVER_QUOTED = (_FORMATS[1][1], _FORMATS[3][1])
 
 
 @dataclass(frozen=True)
-class Table(Manifest):
+class CsvTable(Manifest):
+    """An entry for each row below the header. A quoted cell may take several lines."""
+
     header_line: int
     delimiter: str
     names: tuple[str, ...]
@@ -63,7 +67,7 @@ class Table(Manifest):
         return find_columns(self.names, self.hints)
 
 
-def recognise(path: Path, hints: Hints) -> Table | None:
+def recognise(path: Path, hints: Hints) -> CsvTable | None:
     best, score = None, (0, 0)
     for number, delimiter, names in _possible_headers(path):
         found = find_columns(names, hints)
@@ -81,11 +85,11 @@ def recognise(path: Path, hints: Hints) -> Table | None:
     is_quoted = (
         format not in _NEVER_QUOTED or best[1] != "\t" or any(line[:1] == '"' for line in [header, *rows[:1]])
     )
-    return Table(format, path, hints, *best, padded=f"{best[1]} " in header, quotes=is_quoted)
+    return CsvTable(format, path, hints, *best, padded=f"{best[1]} " in header, quotes=is_quoted)
 
 
 @dataclass(frozen=True)
-class CommonVoice(Table):
+class CommonVoice(CsvTable):
     """A list in a language's folder, whose other lists lose the same clips."""
 
     others: tuple[Path, ...] = ()

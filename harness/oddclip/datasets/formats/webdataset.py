@@ -48,6 +48,8 @@ class _Sample:
 
 @dataclass(frozen=True)
 class TarShard(Shard):
+    """An entry for each audio file of a tar file, and a broken one where the file is damaged."""
+
     by_last_dot: bool = False  # as WeNet takes a key. WebDataset's ends at the first
 
     def contents(self) -> Iterator[tuple[Entry, Content]]:

@@ -14,7 +14,8 @@ from oddclip.clips.alteration import Part
 from oddclip.clips.clip import ClipSpec, Recording, Saving, SyntheticClip
 from oddclip.clips.recordings import copy_recording, measure
 from oddclip.datasets.audio import Kind
-from oddclip.datasets.dataset import Entry, unpack
+from oddclip.datasets.dataset import Entry
+from oddclip.datasets.packed import unpack
 from oddclip.datasets.scan import Scan, scan_entries
 from oddclip.datasets.written import OwnFormat, WrittenRows
 from oddclip.errors import HarnessError, UnavailableError, UsageError

@@ -7,6 +7,7 @@ import numpy as np
 
 from oddclip.datasets.corpus import size_of
 from oddclip.datasets.dataset import Dataset, Share
+from oddclip.datasets.formats.kaldi import Kaldi
 from oddclip.datasets.lines import read_lines
 from oddclip.datasets.scan import Array
 from oddclip.datasets.written import parts_of
@@ -31,7 +32,7 @@ def note_repeated_ids(
             again[start:end] = _comes_again(hashes[start:end]) & part.path.is_file()
     findings.repeated = np.flatnonzero(again[number - 1 :: count])
     findings.is_keyed = all(part.format.lower().startswith(_KEYED) for part in parts)
-    for part in (each for each in parts if number == 1 and each.format.startswith("Kaldi")):
+    for part in (each for each in parts if number == 1 and isinstance(each, Kaldi)):
         for file in sorted(set(part.reading().files) - {part.path}):
             if found := _first_repeat(file):
                 words = f"has the id {found[1]!r} a second time"

@@ -101,7 +101,7 @@ def _files(shares: list[tuple[Dataset, Sequence[int]]], *, kept: bool) -> Iterat
 
 
 @dataclass
-class _Survey:
+class _Inventory:
     top: Path
     hints: Hints
     parts: list[Dataset] = field(default_factory=list)
@@ -203,7 +203,7 @@ class _Survey:
         helping = {file for dataset in found for file in dataset.inputs[1:]}
         return [dataset for dataset in found if dataset.path not in helping]
 
-    def loose_audio(self) -> folders.PlainFolder:
+    def plain_audio(self) -> folders.PlainFolder:
         return folders.PlainFolder(self.top, frozenset([*self.taken, *map(os.path.normpath, self.described)]))
 
     def choose(self, manifests: list[Dataset]) -> None:
@@ -217,7 +217,7 @@ class _Survey:
                 return hash((real(folder), name))
 
             listed = {identity(each.path) for dataset in manifests for each in dataset.entries()}
-            unlisted = sum(identity(file) not in listed for file in self.loose_audio().files())
+            unlisted = sum(identity(file) not in listed for file in self.plain_audio().files())
         if 2 * unlisted <= self.audio:
             self.parts += manifests
         else:
@@ -228,7 +228,7 @@ class _Survey:
             what = f"{counted(unlisted, 'audio file')} outside the {'manifests' if manifests else 'shards'}"
             self.skipped += [Skipped(what, "went unchecked")] if unlisted else []
         elif unlisted:
-            self.parts.append(self.loose_audio())
+            self.parts.append(self.plain_audio())
 
     @property
     def is_readable(self) -> bool:
@@ -260,22 +260,22 @@ def open_folder(top: Path, hints: Hints, recognise: Callable[[Path, Hints], Data
     """`recognise` opens a file that may be a manifest, or raises UsageError."""
     if directory := kaldi.recognise(top, hints):
         return directory
-    survey = _Survey(top, replace(hints, step_form=None))  # its parts may be of several formats
-    for parent, names in walk(top, survey.taken, survey.closed):
-        survey.look(parent, names)
-    if not survey.is_readable:
-        if survey.refusals:
-            raise survey.refusals[0]
+    inventory = _Inventory(top, replace(hints, step_form=None))  # its parts may be of several formats
+    for parent, names in walk(top, inventory.taken, inventory.closed):
+        inventory.look(parent, names)
+    if not inventory.is_readable:
+        if inventory.refusals:
+            raise inventory.refusals[0]
         if cuts := lhotse.recognise_folder(top, hints):
             return cuts
-    survey.choose(survey.manifests(recognise))
-    formats = " and ".join(dict.fromkeys(folders.format_of(part) for part in survey.parts if part.format))
-    skipped = (*survey.skipped, *survey.leftovers())
+    inventory.choose(inventory.manifests(recognise))
+    formats = " and ".join(dict.fromkeys(folders.format_of(part) for part in inventory.parts if part.format))
+    skipped = (*inventory.skipped, *inventory.leftovers())
     return Folder(
         formats or "folder of audio",
         top,
-        tuple(survey.parts),
+        tuple(inventory.parts),
         skipped,
-        frozenset(survey.stale),
-        tuple(survey.counting),
+        frozenset(inventory.stale),
+        tuple(inventory.counting),
     )
