@@ -8,12 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from oddclip.errors import (
-    BuildError,
-    GpuFaultError,
-    HarnessError,
-    UnfitGpuError,
-)
+from oddclip.errors import BuildError, GpuFaultError, HarnessError, UnfitGpuError
 from oddclip.judge.batch import Evidence
 from oddclip.judge.frames import is_toolkit_code, where_raised
 from oddclip.judge.verdict import Judgement, Reason, Verdict

@@ -1,20 +1,13 @@
 """Runs this batch on this step, and gives the verdict. Every command and the plugin come through here."""
 
 import os
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
 from oddclip.clips.spec import format_clips
-from oddclip.errors import (
-    GpuFaultError,
-    HarnessError,
-    UnavailableError,
-    UnfitGpuError,
-    UsageError,
-)
+from oddclip.errors import GpuFaultError, HarnessError, UnavailableError, UsageError
 from oddclip.files.tables import Scalar
 from oddclip.judge.batch import Evidence
 from oddclip.judge.checks import judge, loader_fault
@@ -23,47 +16,25 @@ from oddclip.judge.gpu import blamed_on_the_gpu, may_be_the_gpus
 from oddclip.judge.learning import unreached
 from oddclip.judge.verdict import Judgement, Reason, Verdict
 from oddclip.progress import log
-from oddclip.runner.commands import (
-    goal_for,
-    is_sure_to_fail_again,
-    keep_data,
-    likely_cause,
-    settled,
-)
+from oddclip.runner.commands import goal_for, keep_data, likely_cause, settled
 from oddclip.runner.findings import errored, skipped, try_command, unwatched, with_findings
 from oddclip.runner.fitter import Fitter, on_another_control
 from oddclip.runner.guarding import load_guard
 from oddclip.runner.job import Job
-from oddclip.runner.late_imports import LateImports, imported_by, recall, remember
 from oddclip.runner.launching import WorkerPlan, plan_for
 from oddclip.runner.options import check_command_flags, check_options, takes, values_for
 from oddclip.runner.orders import Order, cycled
-from oddclip.runner.placement import has_torch
 from oddclip.runner.probes import Prober, Trial
 from oddclip.runner.result import Result, TracedResult
 from oddclip.runner.settings import Settings, flags_to_repeat, option_flags
-from oddclip.runner.sharing import Once, Shared
+from oddclip.runner.sharing import Shared
+from oddclip.runner.warming import Control, Warmer, declared_lack
 from oddclip.runner.workers import LEAST_IMPORT_SECONDS, Method, WorkerManager
-from oddclip.runtimes.facts import ProcessFacts
 from oddclip.toolkits.catalogue import release_named
 from oddclip.toolkits.commands import FORMS_WITH, unsayable_key
 from oddclip.toolkits.toolkit import Command, Release, Step
 
 DEFAULT_TIMEOUT = 120.0
-
-
-@dataclass(frozen=True)
-class Control:
-    """How the healthy batch went, which also settles how the step's children are made."""
-
-    method: Method
-    trial: Trial
-    note: str | None = None
-    responses: Once = field(default_factory=Once)  # to probes
-
-    @property
-    def trained(self) -> bool:
-        return self.trial.judgement.verdict == Verdict.TRAINED
 
 
 class Runner:
@@ -76,10 +47,10 @@ class Runner:
         """
         self._shared = shared or Shared()
         self._gpu_faults = self._shared.gpu_faults
-        self._unfit: set[tuple[Step, WorkerPlan]] = set()
         self.settings = settings
         self._many_steps = many_steps
         self._workers = WorkerManager(settings.runtime, self._shared.family)
+        self._warmer = Warmer(settings.isolation, self._workers, self._try, self._shared.controls)
         self._controls: dict[object, tuple[Control, Prober]] = {}
         self.fitter = Fitter(settings, self._run_phase, self._shared.fits)
 
@@ -196,7 +167,7 @@ class Runner:
                 control = replace(control, note=control.note or on_another_control(suited))
                 result = replace(result, alphabet=order.alphabet)
             result = self._with_surroundings(result, step, plan, control)
-            if lack := _declared_lack(step, control.trial):
+            if lack := declared_lack(step, control.trial):
                 return skipped(result, Reason.DECLARED_LACK, lack), None
             if not control.trained:
                 return self._control_failed(result, step, plan, control.trial, healthy), control.trial
@@ -226,7 +197,7 @@ class Runner:
 
     def _suited_step(self, job: Job, plan: WorkerPlan, control: Control) -> Step | None:
         """The step with a control that trains, where it declares none and the usual one fails."""
-        if control.trained or _declared_lack(job.step, control.trial):
+        if control.trained or declared_lack(job.step, control.trial):
             return None
 
         def attempt(other: Step) -> Judgement:
@@ -308,92 +279,10 @@ class Runner:
             order = self.order_for(replace(job, clips=clips, seed=None, probes=True), options)
             # It pays for late imports and first calls, which a limit chosen for cases does not allow for.
             order = replace(order, describe=True, timeout=min(3 * order.timeout, order.timeout + 60))
-            is_forked = self.settings.isolation == "fork"
-            recalled = recall(key) if is_forked else None
-
-            def warm_for_all() -> Control:
-                control = self._warm(step, plan, order, key, recalled)
-                if control.trained:
-                    self._workers.hand_out_copies(key, plan, control.method, order)
-                return control
-
-            # Waiting for another runner's control pays only if its worker can then be copied.
-            if is_forked and self._workers.may_copy(plan, order.code, recalled.modules if recalled else ()):
-                with self._workers.awaiting(key):
-                    control = self._shared.controls(key, warm_for_all)
-            else:
-                control = self._warm(step, plan, order, key, recalled)
+            control = self._warmer.control(step, plan, order, key)
             run = partial(self._try, step, plan, control.method, control.trial)
             self._controls[key] = control, Prober(run, control.trial, control.responses)
         return self._controls[key]
-
-    def _warm(
-        self, step: Step, plan: WorkerPlan, order: Order, key: object, recalled: LateImports | None
-    ) -> Control:
-        """`recalled` is what an earlier run remembered under `key`."""
-        if recalled and not (plan.gpus and self._workers.examine_gpu(plan, Method("fork"))):
-            method = Method("fork", recalled.modules)
-            control = Control(method, self._try(step, plan, method, None, order))
-            if control.trained and LateImports.of(method.modules, control.trial.evidence) == recalled:
-                return control
-            remember(key, None)
-            self._workers.close()
-        control = self._run_control(step, plan, order, key)
-        if control.note:
-            log.warning("%s: %s", step.id, control.note)
-        return control
-
-    def _run_control(self, step: Step, plan: WorkerPlan, order: Order, key: object) -> Control:
-        def attempt(method: Method) -> Control:
-            return Control(method, self._try(step, plan, method, None, order))
-
-        first = self._attempt_if_it_fits(step, plan, attempt)
-        cold = first.trial.evidence
-        found = first.trial.judgement
-        # After CUDA was started in the parent, a child finds no GPU, or takes the CPU.
-        is_final = found.verdict == Verdict.ERROR and found.code not in (Reason.GPU_FAULT, Reason.GPU_UNUSED)
-        if self.settings.isolation == "process" or is_final or _declared_lack(step, first.trial):
-            return first
-        if not first.trained:
-            # A command's first fork has imported nothing, so that is not what makes it slow.
-            if step.command and (not cold.outcome.main.is_forked or cold.outcome.ending == "timeout"):
-                return first
-            if step.command and is_sure_to_fail_again(first.trial.judgement):
-                return first
-            fresh = attempt(Method("process"))
-            note = "the healthy control fails under a fork, so each case gets a fresh process"
-            if fresh.trained:
-                return replace(fresh, note=note + _who_started_cuda(cold))
-            return fresh if order.device == "cuda" else first  # there, the fork's error may hide the real one
-        if not (modules := imported_by(cold)):
-            return first
-        # What the control imported late, the parent now imports once. That can spoil forking, hence again.
-        warmed = attempt(Method("fork", modules))
-        if warmed.trained and warmed.trial.evidence.training.updates == cold.training.updates:
-            if warmed.trial.evidence.outcome.main.asked == cold.outcome.main.asked:
-                remember(key, LateImports.of(modules, warmed.trial.evidence))
-            return warmed
-        self._workers.close()
-        why = "makes other updates" if warmed.trained else f"is {warmed.trial.judgement.verdict}"
-        note = f"with its late imports made beforehand, the control {why}, so each case imports them again"
-        return replace(first, note=note + _who_started_cuda(warmed.trial.evidence))
-
-    def _attempt_if_it_fits(
-        self, step: Step, plan: WorkerPlan, attempt: Callable[[Method], Control]
-    ) -> Control:
-        """The control's first run. A torch that cannot use the GPU is refused, if the step needs it."""
-        method = Method(self.settings.isolation)
-        misfit = self._workers.examine_gpu(plan, method) if plan.gpus else None
-        if not misfit:
-            return attempt(method)
-        is_locked_to_torch = any(has_torch(step.toolkit, each) for each in step.releases)
-        if not is_locked_to_torch and (step, plan) not in self._unfit:
-            first = attempt(method)
-            processes = first.trial.evidence.outcome.processes
-            if not any(_was_in_torch(each) for each in processes):
-                return first
-            self._unfit.add((step, plan))
-        raise UnfitGpuError(f"--device cuda: where the step runs, {misfit}")
 
     def _try(
         self, step: Step, plan: WorkerPlan, method: Method, control: Trial | None, order: Order
@@ -484,23 +373,3 @@ class Runner:
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
         return with_findings(result, step, evidence, judgement)
-
-
-def _declared_lack(step: Step, control: Trial) -> str | None:
-    """Only a control that fails as declared is excused, so a toolkit that has been fixed is run."""
-    found = control.judgement
-    for lack in step.lacks if found.verdict.is_defect else ():
-        has_options = lack.options.items() <= control.order.options.items()
-        if has_options and re.search(lack.pattern, found.message or found.reason):
-            return f"{step.id} cannot train with {' '.join(option_flags(lack.options))}: {lack.reason}"
-    return None
-
-
-def _was_in_torch(process: ProcessFacts) -> bool:
-    frames = (frame for error in process.chain for frame in error.frames)
-    return process.training is not None or any("/torch/" in frame.file for frame in frames)
-
-
-def _who_started_cuda(control: Evidence) -> str:
-    line = control.outcome.main.cuda_started_at
-    return f": {line} starts CUDA during the import; move that into a function" if line else ""

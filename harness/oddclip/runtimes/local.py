@@ -32,6 +32,8 @@ def open_local(target: Target) -> Runtime:
 
 @dataclass(frozen=True)
 class LocalRuntime:
+    """Starts workers in one Python of this machine."""
+
     environment: Environment
 
     def start(self, launch: Launch) -> "LocalProcess":
@@ -49,6 +51,8 @@ class LocalRuntime:
 
 
 class LocalProcess:
+    """A worker that is this process's child. Raises HarnessError if its Python does not start."""
+
     def __init__(self, python: Path, launch: Launch, variables: dict[str, str]) -> None:
         self._token = secrets.token_hex(8)
         self._output = tempfile.TemporaryFile(dir=launch.staging)  # noqa: SIM115

@@ -25,6 +25,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Launch:
+    """What one worker may see and use."""
+
     staging: Path  # the only folder that the worker writes to
     cwd: Path
     readable: tuple[Path, ...]  # the steps' code, and what their options name; at the same paths
@@ -45,6 +47,8 @@ class Ending:
 
 
 class Process(Protocol):
+    """A worker that was started, wherever it runs."""
+
     def running(self) -> bool: ...
 
     def stop(self) -> Ending:
@@ -52,4 +56,6 @@ class Process(Protocol):
 
 
 class Runtime(Protocol):
+    """Starts any number of workers on one target's software."""
+
     def start(self, launch: Launch) -> Process: ...

@@ -14,6 +14,8 @@ _COUNTING = Lock()
 
 
 class Staging:
+    """A worker's temporary folder. Call `remove` once, after the worker has ended."""
+
     def __init__(self, origin: "Staging | None" = None) -> None:
         """A copy of a worker keeps its `origin` from being removed, since imports have noted paths in it."""
         _remove_abandoned()

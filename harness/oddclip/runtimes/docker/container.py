@@ -24,6 +24,8 @@ _SAME_MOMENT_SECONDS = 3
 
 
 class Container:
+    """Starts as it is made, or raises HarnessError and leaves nothing behind. Call `stop` once."""
+
     def __init__(self, engine: Engine, request: Request) -> None:
         self._api = engine.api
         self._output = b""
