@@ -160,7 +160,7 @@ class Crashes(BaseSession):
         check_free(folder, force=self.settings.force)
         release = release_named(step, next(iter(case.releases), None))
         self.known.of(step)  # a wrong file is better found before the wait
-        job = Job(step, case.clips, case.options, release, case.seed, phase=case.phase, ranks=case.ranks)
+        job = Job.of(step, case, release)
         result = self.known.recognise(step, replace(self.pool.run(job), case=case.id or None))
         if result.verdict == Verdict.TRAINED:
             raise UsageError(f"{step.id} trains on this batch: there is nothing to show; name one that fails")

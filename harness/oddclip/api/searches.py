@@ -163,9 +163,12 @@ class Searches(BaseSession):
             seed = None if seed is None else parse_count(seed, 0, MOST_SEED)
         step, case = self._subject(name, clips, seed)
         self.known.of(step)  # a wrong file is better found before the wait
-        job = Job(step, case.clips, case.options, next(iter(case.releases), None), case.seed)
+        job = Job.of(step, case, next(iter(case.releases), None))
         # A release in which the case is fixed may be the first to run.
         recorded = [each.signature for each in self.known.of(step) if case.id in each.cases]
         is_silent = any(map(is_from_a_probe, [*recorded, case.report.signature if case.report else None]))
-        probes = False if self.settings.no_probes else True if self.settings.probes or is_silent else None
-        return replace(job, phase=case.phase, ranks=case.ranks, probes=probes), case.id
+        if self.settings.no_probes:
+            job = replace(job, probes=False)
+        elif self.settings.probes or (is_silent and case.probes):
+            job = replace(job, probes=True)
+        return job, case.id

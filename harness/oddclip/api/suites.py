@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oddclip import progress
-from oddclip.api.base import BaseSession, ClipName, StepName
+from oddclip.api.base import BaseSession, ClipName, FileName, StepName
 from oddclip.cases.case import EDITION, Case
 from oddclip.errors import OddclipError, UsageError, from_system, located
 from oddclip.files.paths import at_home, bundled
@@ -43,8 +43,6 @@ from oddclip.units import counted, parse_count
 
 if TYPE_CHECKING:
     from oddclip.reports.results_file import Run
-
-FileName = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -165,11 +163,16 @@ class Suite:
         """Runs one case, and holds it against the known failures and the earlier run."""
         return self._assess_run(test, partial(self.session.pool.run, self._job(test)), test_id)
 
-    def run_each(self, tests: Sequence[CaseTest]) -> Generator[tuple[int, Assessed, float], None, None]:
-        """As `run`, on all the session's workers. Yields each test's index, result and seconds as it ends."""
+    def run_each(
+        self, tests: Sequence[CaseTest]
+    ) -> Generator[tuple[int, Callable[[], Assessed], float], None, None]:
+        """On all the session's workers. As each test ends, yields its index, a call and its seconds.
+
+        The call returns or raises what `run` would, so one test's error does not end the others.
+        """
         with closing(self.session.pool.run_stretches([self._job(test) for test in tests])) as running:
             for index, ended in running:
-                yield index, self._assess_run(tests[index], ended.result), ended.seconds
+                yield index, partial(self._assess_run, tests[index], ended.result), ended.seconds
 
     def run_all(self, tests: Sequence[CaseTest]) -> list[Assessed]:
         """As `run_each`, in order, except that wrong input raises."""
@@ -323,10 +326,9 @@ class Suite:
         return ((self.settings.seed if own is None else own) + repeat) % (MOST_SEED + 1)
 
     def _job(self, test: CaseTest) -> Job:
-        case = test.case
-        job = Job(test.step, case.clips, case.options, test.release, self._seed(case.seed, test.repeat))
-        ranks, probes = test.ranks(self.settings), None if case.probes else False
-        return replace(job, phase=test.phase, ranks=ranks, variant=case.variant, probes=probes)
+        job = Job.of(test.step, test.case, test.release)
+        seed, ranks = self._seed(job.seed, test.repeat), test.ranks(self.settings)
+        return replace(job, seed=seed, phase=test.phase, ranks=ranks)
 
     def _options(self, step: Step) -> dict[str, Scalar]:
         return {name: value for name, value in self.settings.options.items() if takes(step, name)}

@@ -83,7 +83,9 @@ def run_command(arguments: argparse.Namespace) -> int:
             raise UsageError("pytest did not take the arguments; see above")
         if status == pytest.ExitCode.INTERNAL_ERROR:
             raise HarnessError("pytest or one of its workers broke down; see above")
-    verdict = finish(plugin.run or Run(results=[]), arguments, complain=bool(plugin.run))
+    run = plugin.run or Run(results=[])
+    # After Ctrl-C, that nothing ran is no news.
+    verdict = finish(run, arguments, complain=bool(run.error if bridge.interrupted else plugin.run))
     if bridge.interrupted:
         return 130
     return 0 if arguments.collect_only else verdict or int(status != pytest.ExitCode.OK)

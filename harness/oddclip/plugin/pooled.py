@@ -1,14 +1,20 @@
 """The test loop of `oddclip run`: the session's own workers run the cases, and pytest hears as each ends."""
 
-from collections.abc import Container, Generator, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import groupby
+from typing import Final
 
 import pytest
 
+from oddclip.api.suites import Assessed
 from oddclip.plugin.running import CaseItem, SuitePlugin
 from oddclip.progress import log
 from oddclip.runner.explanation import printable, summary_of
+from oddclip.runner.result import Result
+
+_PHASES: Final = ("setup", "call", "teardown")
 
 
 class PooledLoop:
@@ -25,26 +31,40 @@ class PooledLoop:
         items = _failed_first([item for item in session.items if isinstance(item, CaseItem)], failed)
         running = self._plugin.suite.run_each([item.test for item in items])
         with closing(running):
-            for index, assessed, seconds in running:
+            for index, assess, seconds in running:
                 item, failures = items[index], session.testsfailed
-                item.assessed, item.seconds = assessed, seconds
-                item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
-                item.assessed = None
+                result = _report(item, assess, seconds)
                 if session.shouldfail:
                     raise session.Failed(session.shouldfail)
-                if session.testsfailed and not failures and item.nodeid in failed:
+                if result and session.testsfailed and not failures and item.nodeid in failed:
                     session.config.get_terminal_writer().line()
-                    log.info("%s fails again: %s", printable(item.nodeid), summary_of(assessed.result))
+                    log.info("%s fails again: %s", printable(item.nodeid), summary_of(result))
         return True
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if report.when == "call" and isinstance(item, CaseItem):
-            report.duration += item.seconds
-        return report
+
+def _report(item: CaseItem, assess: Callable[[], Assessed], seconds: float) -> Result | None:
+    """Tells pytest of a test that has run. There is no result if the test itself broke.
+
+    pytest's own protocol would change os.environ and capture the output while the runners' threads use both.
+    """
+    result = None
+
+    def conclude(when: str) -> None:
+        nonlocal result
+        if when == "call":
+            result = (assessed := assess()).result
+            item.settle(assessed)
+
+    hook = item.ihook
+    hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    for when in _PHASES:
+        call = pytest.CallInfo.from_call(partial(conclude, when), when, reraise=KeyboardInterrupt)
+        report = hook.pytest_runtest_makereport(item=item, call=call)
+        if when == "call":
+            report.duration += seconds
+        hook.pytest_runtest_logreport(report=report)
+    hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return result
 
 
 def _failed_first(items: Sequence[CaseItem], failed: Container[str]) -> list[CaseItem]:

@@ -305,12 +305,13 @@ class CaseItem(pytest.Item):
     def __init__(self, *, test: CaseTest, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.test = test
-        self.assessed: Assessed | None = None  # where it has run beforehand,
-        self.seconds = 0.0  # and for how long
 
     def runtest(self) -> None:
-        plugin = plugin_of(self.config)
-        result = plugin.keep(self.assessed or plugin.suite.run(self.test))
+        self.settle(plugin_of(self.config).suite.run(self.test))
+
+    def settle(self, assessed: Assessed) -> None:
+        """Ends the test as its result says, by raising unless it passes."""
+        result = plugin_of(self.config).keep(assessed)
         if result.objection:
             told = explain(result, traceback=self.config.get_verbosity() > 1, rerun=True)
             raise _CaseFailed(sendable(told))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from oddclip.cases.case import Case
 from oddclip.clips.clip import ClipSpec
 from oddclip.files.tables import Scalar
 from oddclip.toolkits.toolkit import Release, Step
@@ -24,3 +25,18 @@ class Job:
     variant: str | None = None  # one of a case's VARIANTS: the clips are first made to suit the step
     traced: bool = False  # the result is then a TracedResult, if the batch ran
     timeout: float | None = None  # for the batch alone, where that is less than the usual limit
+
+    @classmethod
+    def of(cls, step: Step, case: Case, release: str | Release | None) -> "Job":
+        """The job that runs a case as its file says."""
+        return cls(
+            step,
+            case.clips,
+            case.options,
+            release,
+            case.seed,
+            phase=case.phase,
+            ranks=case.ranks,
+            probes=None if case.probes else False,
+            variant=case.variant,
+        )
