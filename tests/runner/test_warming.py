@@ -1,12 +1,20 @@
 """Several workers share one import and one control, and a rerun begins with what failed."""
 
+import json
+import os
 import random
+import subprocess
+import sys
 from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
 
+import oddclip
+from oddclip.cli.main import main
+from oddclip.runner.running import Runner
 from oddclip.runner.stretches import stretches
+from oddclip.runtimes.worker.copying import MARK
 from user_project import is_alive
 
 CASES = ("-k", "around-a-hop or around-an-fft", "--no-probes")
@@ -117,3 +125,58 @@ def test_every_job_is_in_one_stretch_however_the_runners_take_turns(seed):
         else:
             taken.append(index)
     assert sorted(taken) == list(range(count))
+
+
+def test_a_copy_of_a_copy_bears_its_own_mark_so_it_does_not_end_with_its_origin():
+    script = """
+from oddclip.runtimes.worker.copying import fork_worker
+if not (fork_worker("/dev/stdout", "second") or fork_worker("/dev/stdout", "third!")):
+    print("=third!" in open("/proc/self/environ").read())"""
+    copied = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {MARK: "first!"}, stdout=subprocess.PIPE
+    )
+    assert copied.stdout == b"True\n"
+
+
+@pytest.mark.parametrize("call", ["import_module", "__import__"])
+def test_a_module_that_is_no_longer_imported_by_name_stays_out_of_a_rerun(project, monkeypatch, call):
+    project.write("site-packages/patch.py", "import math; math.PATCHED = 1.0")
+    monkeypatch.setenv("PYTHONPATH", str(project.folder / "site-packages"))
+    for first, verdict in ((f"{call}('patch')", "trained"), ("pass", "crashed")):
+        project.step(f"""
+            import math
+            from importlib import import_module
+
+            def step(batch):
+                {first}
+                return math.PATCHED if batch.clips[0].samples < 1000 else 1.0
+        """)
+        with oddclip.Session(folder=project.folder) as session:
+            assert session.run("train.py:step", 100).verdict == verdict
+
+
+@pytest.mark.parametrize(("name", "files"), [("SETTING", 1), ("WANDB_API_KEY", 0)])
+def test_a_secret_that_a_script_sets_stays_out_of_the_cache(project, monkeypatch, tmp_path, name, files):
+    monkeypatch.setenv("ODDCLIP_CACHE", str(tmp_path / "cache"))
+    project.write("train.py", f"import os; os.environ['{name}'] = 'value'; import colorsys")
+    with oddclip.Session(folder=project.folder) as session:
+        assert session.run("python train.py {nemo}", "1s").verdict == "trained"
+    assert len(list(tmp_path.glob("cache/imports/*"))) == files
+
+
+def test_a_fault_in_one_case_costs_no_other_and_the_loop_sets_no_variable(project, monkeypatch):
+    def run_job(runner, job):
+        if job.clips[0].samples == 512:
+            raise MemoryError
+        return real(runner, job)
+
+    real, names = Runner.run_job, []
+    monkeypatch.setattr(Runner, "run_job", run_job)
+    monkeypatch.chdir(project.folder)
+    project.step("def step(batch): return 1.0")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "putenv", lambda name, value: names.append(os.fsdecode(name)))
+        assert main(["run", "train.py:step", *CASES, "--results=out.json"]) == 3
+    results = json.loads((project.folder / "out.json").read_text())["results"]
+    assert Counter(each["verdict"] for each in results) == {"trained": 4, "error": 1}
+    assert "PYTEST_CURRENT_TEST" not in names  # the runners' threads walk os.environ meanwhile

@@ -22,6 +22,10 @@ T = TypeVar("T")
 
 # Only oddclip holds the other end of stdin, so it closes however oddclip ends, kill -9 included.
 _TETHER = 'exec 3<&0 </dev/null; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-'
+# Of a variable or a flag. A tokenizer's `--pad_token` is none.
+SECRET_NAME = re.compile(
+    r"(?i)(?:(?:^-*|(?:hub|hf|auth|access|api)[_-])token|secret|password|(?:api|access)[_-]?key)$"
+)
 _LINES_SHOWN = 15
 _MILESTONE = re.compile(r"^ *((?:Downloading|Building|Prepared|Installed|Installing) .*)\n", re.MULTILINE)
 # These would send an installer to another Python, or bend what a lock gives.

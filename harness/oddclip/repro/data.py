@@ -12,16 +12,13 @@ from pathlib import Path
 from oddclip.clips.alteration import Alteration, alter
 from oddclip.clips.clip import StagedClip
 from oddclip.clips.staging import stage_clips
+from oddclip.environments.installer import SECRET_NAME
 from oddclip.repro.exhibit import Exhibit
 from oddclip.runner.orders import FILLED_FOLDER, Order, command_request
 from oddclip.toolkits.toolkit import Command
 
 MARK = "@REPRO@"  # for the folder in which the script runs the command
 PLAIN = r"[A-Za-z0-9_./-]+$"  # a path that no format quotes
-# A tokenizer's `--pad_token` is none.
-_SECRET = re.compile(
-    r"(?i)(?:(?:^-*|(?:hub|hf|auth|access|api)[_-])token|secret|password|(?:api|access)[_-]?key)$"
-)
 
 
 @dataclass(frozen=True)
@@ -100,7 +97,7 @@ def _with_dataset(
         manifests=manifests,
         words=portable_words(*request["words"]),
         prepare=[portable_words(*each) for each in request["prepare"]],
-        variables={name: value for name, value in variables.items() if not _SECRET.search(name)},
+        variables={name: value for name, value in variables.items() if not SECRET_NAME.search(name)},
     )
 
 
@@ -108,9 +105,9 @@ def _without_secrets(words: Sequence[str]) -> list[str]:
     kept = []
     for before, word in zip(("", *words), words, strict=False):
         name, equals, _ = word.partition("=")
-        if equals and _SECRET.search(name):
+        if equals and SECRET_NAME.search(name):
             word = f"{name}=SECRET"
-        elif before.startswith("-") and "=" not in before and _SECRET.search(before) and word[:1] != "-":
+        elif before.startswith("-") and "=" not in before and SECRET_NAME.search(before) and word[:1] != "-":
             word = "SECRET"
         kept.append(word)
     return kept

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from oddclip.environments.installer import SECRET_NAME
 from oddclip.errors import UsageError
 from oddclip.files.paths import cache_folder
 from oddclip.files.writing import write_text
@@ -25,6 +26,12 @@ class LateImports(msgspec.Struct, frozen=True):
         missed = frozenset(each for each in imported_by(control) if not each.startswith("~"))
         return cls(modules, control.outcome.main.asked, missed, control.training.updates)
 
+    @property
+    def holds_a_secret(self) -> bool:
+        """A script's variables are among the entries, and CI shares its cache."""
+        entries = (each.partition("=") for each in (*self.modules, *self.asked))
+        return any(equals and SECRET_NAME.search(name) for name, equals, _ in entries)
+
 
 def imported_by(control: Evidence) -> tuple[str, ...]:
     """As worker/preloading.py lists it."""
@@ -42,7 +49,7 @@ def recall(key: object) -> LateImports | None:
 def remember(key: object, imports: LateImports | None) -> None:
     """None forgets. A cache that cannot be written only costs time."""
     with suppress(OSError, UsageError, UnicodeError):
-        if imports:
+        if imports and not imports.holds_a_secret:
             write_text(_file(key), msgspec.json.encode(imports).decode())
         else:
             _file(key).unlink()

@@ -16,6 +16,10 @@ if MYPY:
 
 # Every process that a worker starts inherits this, so it can be found even after the worker was killed.
 MARK = "ODDCLIP_WORKER"
+_getenv = processes.LIBC["getenv"]
+_getenv.restype = ctypes.c_void_p
+# Its address. Once a copy has set the variable, getenv points to memory that /proc does not show.
+_FIRST_TOKEN = _getenv(MARK.encode())
 
 
 class Leftovers(object):
@@ -90,7 +94,5 @@ def fork_worker(output, token):
 def _mark(token):
     # type: (str) -> None
     """/proc shows the variables that a process was started with, so the old token is written over."""
-    look_up = ctypes.CDLL(None).getenv
-    look_up.restype = ctypes.c_void_p
-    ctypes.memmove(look_up(MARK.encode()), token.encode(), len(token))
+    ctypes.memmove(_FIRST_TOKEN, token.encode(), len(token))
     os.environ[MARK] = token

@@ -44,12 +44,24 @@ class Imports(object):
         def note_and_import(*args, **kwargs):
             # type: (Any, Any) -> Any
             is_statement = len(args) > 3 and isinstance(args[1], dict) and not isinstance(args[3], list)
-            file = str(args[1].get("__file__")) if is_statement else _STANDARD_LIBRARY
-            if not file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file:
+            if is_statement and _is_the_steps_own(args[1]):
                 self.asked.append("%s %r" % (args[0], args[3:]))
+            elif 0 < len(args) <= 3:
+                self._note_call(args[0])
             return load(*args, **kwargs)
 
         builtins.__import__ = note_and_import
+        # A step may hold import_module from before now. Python 2's goes through __import__.
+        machinery = getattr(importlib, "_bootstrap", None)  # type: Any
+        if hasattr(machinery, "_gcd_import"):
+            load_by_name = machinery._gcd_import
+
+            def note_and_import_by_name(name, *args, **kwargs):
+                # type: (str, Any, Any) -> Any
+                self._note_call(name)
+                return load_by_name(name, *args, **kwargs)
+
+            machinery._gcd_import = note_and_import_by_name
 
     def follow_script(self):
         # type: () -> None
@@ -87,6 +99,16 @@ class Imports(object):
                     asked.append("!" + name)  # it might have come from there
         return asked
 
+    def _note_call(self, name):
+        # type: (str) -> None
+        """Of __import__ or import_module, which no statement shows."""
+        frame = sys._getframe(1).f_back  # type: Any
+        while frame and frame.f_globals.get("__name__") == "importlib":
+            frame = frame.f_back
+        is_watch = frame and str(frame.f_globals.get("__name__")).startswith("_oddclip_worker")
+        if frame and not is_watch and _is_the_steps_own(frame.f_globals):
+            self.asked.append(str(name))
+
     def _note_modules(self):
         # type: () -> None
         for name, module in list(sys.modules.items()):
@@ -115,6 +137,12 @@ class Imports(object):
         while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc", "UserDict"):
             frame = frame.f_back
         return self.is_private(frame.f_code.co_filename)
+
+
+def _is_the_steps_own(namespace):
+    # type: (Dict[str, Any]) -> bool
+    file = str(namespace.get("__file__"))
+    return not file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file
 
 
 def _compiled_patterns():
