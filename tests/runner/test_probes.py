@@ -205,3 +205,5 @@ def test_a_twin_is_probed_unless_it_or_the_run_says_otherwise(project, line, fla
     project.write("own.toml", f"format = 1\n{case}\n{line}\n")
     done = project.call("run", "train.py:step::own-twin", "--cases", "own.toml", *flags)
     assert f"1 result: 1 {verdict}" in done.stdout, done.stdout + done.stderr
+    with oddclip.Session(folder=project.folder, cases="own.toml", no_probes=bool(flags)) as session:
+        assert session.shrink("train.py:step", "own-twin", budget=0.01).result.verdict == verdict
