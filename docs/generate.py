@@ -129,8 +129,7 @@ def _field_comments(kind: type) -> dict[str, str]:
 
 def _public(name: str) -> str:
     thing = getattr(oddclip, name)
-    is_error = isinstance(thing, type) and issubclass(thing, Exception)
-    described = thing.__doc__ or ("The base of oddclip's errors." if is_error else "")
+    described = thing.__doc__ or ""
     # Its examples are left to the guides.
     paragraphs = [each for each in inspect.cleandoc(described).split("\n\n") if not each.startswith(" ")]
     methods = [each for each, _ in inspect.getmembers(thing, inspect.isfunction) if not each.startswith("_")]

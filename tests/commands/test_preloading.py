@@ -82,7 +82,9 @@ def test_a_rerun_imports_once_and_a_library_that_is_no_longer_asked_for_stays_ou
 ):
     library = tmp_path / "site-packages"
     library.mkdir()
-    (library / "trainer.py").write_text(f"open({str(tmp_path / 'imports')!r}, 'a').write('x')")
+    (library / "trainer.py").write_text(
+        f"open({str(tmp_path / 'imports')!r}, 'a').write('x'); exec('import os', {{}})"
+    )
     (library / "patch.py").write_text("import trainer; trainer.PATCHED = True")
     monkeypatch.setenv("PYTHONPATH", str(library))
 

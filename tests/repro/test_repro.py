@@ -54,6 +54,13 @@ def test_the_script_shows_each_kind_of_failure(project, tmp_path, body, flags, v
     assert words in ran.stderr
 
 
+def test_a_token_in_an_option_stays_out_of_the_folder(project):
+    project.on_short_clips("1 / 0")
+    assert repro(project, "train.py:step", "100", "-o", "hf_token=hunter2")[1]["verified"]
+    files = [path for path in (project.folder / "out").rglob("*") if path.is_file()]
+    assert [path.name for path in files if b"hunter2" in path.read_bytes()] == []
+
+
 def test_the_script_passes_once_the_step_is_fixed(project, tmp_path):
     project.on_short_clips("1 / 0")
     repro(project)

@@ -147,7 +147,7 @@ def is_audio(name: str) -> bool:
 
 
 # SpeechBrain's "{data_root}/a.wav" and "$data_folder/a.wav".
-_PLACEHOLDER = re.compile(r"(\{\w+\}|\$\{?\w+\}?)[/\\]+")
+_PLACEHOLDER = re.compile(r"\A(\{\w+\}|\$\{?\w+\}?)[/\\]+")
 
 
 class Locator:

@@ -13,6 +13,7 @@ from oddclip.clips.alteration import Alteration, alter
 from oddclip.clips.clip import StagedClip
 from oddclip.clips.staging import stage_clips
 from oddclip.environments.installer import SECRET_NAME
+from oddclip.files.tables import Scalar
 from oddclip.repro.exhibit import Exhibit
 from oddclip.runner.orders import FILLED_FOLDER, Order, command_request
 from oddclip.toolkits.toolkit import Command
@@ -99,6 +100,10 @@ def _with_dataset(
         prepare=[portable_words(*each) for each in request["prepare"]],
         variables={name: value for name, value in variables.items() if not SECRET_NAME.search(name)},
     )
+
+
+def without_secret_options(options: Mapping[str, Scalar]) -> dict[str, Scalar]:
+    return {name: "SECRET" if SECRET_NAME.search(name) else value for name, value in options.items()}
 
 
 def _without_secrets(words: Sequence[str]) -> list[str]:

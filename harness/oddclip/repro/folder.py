@@ -25,7 +25,7 @@ from oddclip.environments.lock import lock_of
 from oddclip.errors import UsageError
 from oddclip.files.paths import cache_folder
 from oddclip.repro.code import HEADING, Code, gather_code, installed_pins, pins_of, watch_files
-from oddclip.repro.data import MARK, Data, write_data
+from oddclip.repro.data import MARK, Data, without_secret_options, write_data
 from oddclip.repro.exhibit import Exhibit
 from oddclip.repro.script import ScriptRun, render, render_script, run_script, shows
 from oddclip.runner.explanation import format_traceback, printable, summary_of
@@ -182,7 +182,9 @@ def _render_report(
     lines = MOST_LINES if result.errors and result.errors[0]["frames"] else MOST_LINES // 3
     versions = ", ".join(f"{name} {version}" for name, version in result.versions.items())
     facts = {"device": result.device_name or result.device, "versions": versions, "seed": result.seed}
-    facts |= {f"option {name}": show_scalar(value) for name, value in result.options.items()}
+    facts |= {
+        f"option {name}": show_scalar(value) for name, value in without_secret_options(result.options).items()
+    }
     return render(
         "report.md.jinja",
         filters,

@@ -23,7 +23,7 @@ from oddclip.judge.merging import OUT_OF_STEP
 from oddclip.judge.verdict import Reason, Verdict
 from oddclip.progress import log, task
 from oddclip.repro.code import Code
-from oddclip.repro.data import MARK, PLAIN, Data
+from oddclip.repro.data import MARK, PLAIN, Data, without_secret_options
 from oddclip.repro.exhibit import Exhibit
 from oddclip.runner.commands import goal_for
 from oddclip.runner.orders import watch_orders
@@ -96,7 +96,7 @@ def render_script(exhibit: Exhibit, code: Code, data: Data) -> str:
     else:
         lists["HEALTHY"] = _plain(data.healthy)
     if code.step or code.setup:
-        tables["OPTIONS"] = order.options
+        tables["OPTIONS"] = without_secret_options(order.options)
         constants |= {
             "STEP": code.step,
             "DEVICE": result.device,

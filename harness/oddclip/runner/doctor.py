@@ -177,6 +177,8 @@ def _toolkit(catalogue: Catalogue, name: str, settings: Settings) -> str:
         place = os.environ.get(install.variable) or settings.installs.get(name)
         if not place or not os.path.exists(place):
             raise UnavailableError(f"set {install.variable} to {install.what} (see {install.instructions})")
+    if own := settings.image or settings.python:
+        return f"runs in {own}, in place of its lock"
     states = [_release(toolkit, release, settings) for release in toolkit.releases]
     return ", ".join(states) or "runs in this Python"
 

@@ -369,7 +369,9 @@ class Runner:
         if step.command and code in (Reason.CONTROL_FAILED, Reason.STEP_UNLOADABLE):
             python = evidence.outcome.main.software.python if result.runtime == "local" else None
             keep = partial(keep_data, order, step, python, self._workers.shared_folder(plan))
-            command, data = self._shared.controls((step.id, result.phase, order.ranks), keep)
+            command, data = self._shared.controls(
+                (step.id, result.phase, order.ranks, str(order.options)), keep
+            )
             result = replace(result, command=command, notes=[*result.notes, data])
         judgement = replace(found, code=code, reason=reason, signature=None, names_clip=False, advice=None)
         return with_findings(result, step, evidence, judgement)

@@ -132,17 +132,7 @@ def guesses(
 def _job(step: Step, case: Case) -> Job:
     default = step.releases[0].name if step.releases else None
     release = case.releases[0] if case.step and case.releases and default not in case.releases else None
-    ranks = case.ranks if case.step else None
-    return Job(
-        step,
-        case.clips,
-        case.options,
-        release,
-        case.seed,
-        phase=case.phase,
-        ranks=ranks,
-        variant=case.variant,
-    )
+    return replace(Job.of(step, case, release), ranks=case.ranks if case.step else None)
 
 
 def _stated(step: Step, clues: ReportClues) -> Iterator[tuple[ClipSpec, ...]]:

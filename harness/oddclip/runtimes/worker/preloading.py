@@ -141,7 +141,7 @@ class Imports(object):
 
 def _is_the_steps_own(namespace):
     # type: (Dict[str, Any]) -> bool
-    file = str(namespace.get("__file__"))
+    file = str(namespace.get("__file__") or _STANDARD_LIBRARY)  # libraries generate code that has none
     return not file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file
 
 
