@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from oddclip import Session, UsageError
+from oddclip import HarnessError, Session, UsageError
 from oddclip.cli.main import main
+from registries import PYTHON
 
 
 def test_a_new_toolkit_is_listed_and_runs_in_the_same_session(tmp_path):
@@ -30,6 +31,20 @@ def test_a_session_locks_builds_lists_and_removes(kit, registry):
     assert session.env_remove("kit", release="2").removed == []
     assert [each.name for each in session.env_remove("kit").removed] == [listed.name]
     assert session.env_list("kit").environments == []
+
+
+def test_a_release_that_cannot_be_built_does_not_stop_the_others(kit, registry):
+    kit.ask_for(f'pypi = ["absent==1.0"]\n[releases."0.9"]\npython = "{PYTHON}"\npypi = ["speechkit==1.0"]')
+    session = Session(toolkits=kit.folder)
+    with pytest.raises(HarnessError, match=r"cannot build kit 1\.0"):
+        session.env_build("kit", release="all")
+    assert [each.release for each in session.env_list("kit").environments] == ["0.9"]
+
+
+def test_an_old_release_may_write_its_requirements_as_was_allowed_then(kit, registry):
+    registry.add_wheel("speechkit", "0.1", "features (>=1.0.*)")
+    kit.ask_for('pypi = ["speechkit==0.1"]')
+    assert kit.show('v("features")') == "1.0"
 
 
 def test_the_command_prints_what_the_session_returns(registry, capsys):

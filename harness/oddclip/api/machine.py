@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from oddclip.api.base import BaseSession
 from oddclip.cases.case import Case
 from oddclip.clips.spec import format_clips
-from oddclip.errors import HarnessError, UnavailableError, UsageError, suggest
+from oddclip.errors import BuildError, HarnessError, UnavailableError, UsageError, suggest
 from oddclip.files.tables import Scalar
 from oddclip.progress import log, task
 from oddclip.runner.selection import applies
@@ -199,9 +199,10 @@ class Machine(BaseSession):
 
         `release` is a name or "all". Without one, it is the session's or else each toolkit's default.
         With the device `cuda`, it builds the locks that fit this machine's driver and GPUs.
+        One that fails does not stop the others; the error at the end tells of each.
         """
         releases = self._releases("build", toolkits, release or self.settings.release)
-        built = []
+        built, failures = [], []
         with task("building", len(releases), "releases") as building:
             for toolkit, each in releases:
                 try:
@@ -210,7 +211,11 @@ class Machine(BaseSession):
                     if len(releases) == 1 or self.settings.device != "cuda":
                         raise
                     log.info("not built: %s", error)
+                except BuildError as error:
+                    failures.append(str(error))
                 building.advance()
+        if failures:
+            raise BuildError("\n".join(failures))
         return Built(built)
 
     def env_lock(self, *toolkits: str, release: str | None = None) -> Locked:
