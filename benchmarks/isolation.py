@@ -27,18 +27,25 @@ ODDCLIP = (sys.executable, "-m", "oddclip")
 SAMPLE_FOR_A_WORKER = 4
 
 
-def command(*arguments: str, cwd: str | None = None) -> tuple[float, float]:
+def command(*arguments: str, cwd: str | None = None, exits_with: int = 0) -> tuple[float, float]:
     """Seconds, and the peak memory of its largest process in MiB."""
     start = time.perf_counter()
     process = subprocess.Popen([*ODDCLIP, *arguments], stdout=subprocess.DEVNULL, cwd=cwd)
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"oddclip {' '.join(arguments)} failed")
+    if os.waitstatus_to_exitcode(status) != exits_with:
+        raise SystemExit(f"oddclip {' '.join(arguments)} did not exit with {exits_with}")
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
 def whole_run(step: str, workers: int, *flags: str) -> float:
     return command("run", step, "-k", "edge", f"-n{workers}", *flags)[0]
+
+
+def first_failure_again(step: str, workers: int, rounds: int) -> float:
+    """A whole rerun that stops at its first failure."""
+    words = ("run", step, "-k", "edge", f"-n{workers}", "--no-known", "-x")
+    command(*words, exits_with=1)
+    return statistics.median(command(*words, exits_with=1)[0] for _ in range(rounds))
 
 
 def fresh(
@@ -86,6 +93,8 @@ def compare(step: str, workers: int, rounds: int, docker: bool) -> None:
         for name, seconds in zip(ways, medians, strict=True):
             label = f"{name}, {'with' if probes else 'without'} probes"
             print(f"  {label:38} {seconds:7.1f} s {seconds / medians[0]:6.1f} times", flush=True)
+    rerun, one_process = first_failure_again(step, workers, rounds), medians[1] * workers / len(cases)
+    print(f"  a rerun's first failure: {rerun:.1f} s; one case in a fresh process: {one_process:.1f} s")
 
 
 def many_cases() -> None:
