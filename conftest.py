@@ -1,10 +1,10 @@
-"""A bare `pytest` runs tests/ and transformers' cases; `--toolkit` widens it, and `--quick` narrows it."""
+"""A bare `pytest` runs tests/ and two steps' cases; `--toolkit` widens it, and `--quick` narrows it."""
 
 import pytest
 
 from oddclip.plugin.flags import add_flags
 
-DEFAULT_TOOLKIT = "transformers"
+DEFAULT_STEPS = ["transformers/wav2vec2-ctc", "transformers/whisper"]  # on waveforms, and on features
 NOT_QUICK_MARKS = {"slow", "toolkit", "docker"}
 NOT_QUICK_FILES = {"test_ssh.py", "test_pages.py"}  # they need sshd and a browser
 # These start oddclip or pytest anew for most tests. `--quick` runs them only when it is given paths.
@@ -53,7 +53,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     is_bare = config.args_source != pytest.Config.ArgsSource.ARGS
     named = [*(config.option.oddclip_steps or ()), *config.option.toolkit]
-    config.option.oddclip_steps = [DEFAULT_TOOLKIT, *named] if is_bare and not config.option.quick else named
+    config.option.oddclip_steps = [*DEFAULT_STEPS, *named] if is_bare and not config.option.quick else named
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

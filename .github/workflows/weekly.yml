@@ -47,3 +47,16 @@ jobs:
           select: ${{ matrix.select }}
           cache: "false"
           artifact: ${{ matrix.toolkit }}-${{ matrix.release }}
+
+  tests:
+    if: ${{ !github.event.repository.fork }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: sudo --preserve-env env "PATH=$PATH" bash .ci/run --weekly

@@ -41,6 +41,7 @@ def session(request, gpu_of_toolkit):
             yield session
 
 
+@pytest.mark.weekly
 @pytest.mark.parametrize(("session", "step"), STEPS, indirect=["session"], scope="module")
 def test_the_control_trains_in_a_fork_in_each_precision(session, step):
     lacking = [lack.options for lack in step.lacks]
