@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from oddclip.environments.installer import index_variables
 from oddclip.environments.lock import Lock, read_lock, render_lock
+from oddclip.environments.mirrors import index_variables
 from oddclip.errors import HarnessError, UsageError
 from registries import BACKEND, PYTHON, Registry
 

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from oddclip.environments.installer import Installer, conda_channel
+from oddclip.environments.installer import Installer
 from oddclip.environments.lock import pin_lines
+from oddclip.environments.mirrors import conda_channel
 from oddclip.errors import HarnessError, UsageError
 from oddclip.files.paths import cache_folder
 from oddclip.toolkits.toolkit import Release

@@ -12,13 +12,8 @@ from importlib.metadata import version
 from oddclip.environments import store
 from oddclip.environments.cuda import dotted
 from oddclip.environments.environment import environment_folder, find_python
-from oddclip.environments.installer import (
-    Installer,
-    ca_bundle,
-    conda_channel,
-    hide_passwords,
-    index_variables,
-)
+from oddclip.environments.installer import Installer, hide_passwords
+from oddclip.environments.mirrors import ca_bundle, conda_channel, index_variables
 from oddclip.environments.packages import find_uv, inspect_python
 from oddclip.errors import OddclipError, UnavailableError, UnfitGpuError
 from oddclip.files.paths import cache_folder

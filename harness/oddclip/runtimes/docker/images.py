@@ -16,14 +16,9 @@ from urllib.parse import unquote
 
 from oddclip.environments import store
 from oddclip.environments.environment import content_key, require_linux
-from oddclip.environments.installer import (
-    QUIET_INSTALLERS,
-    Installer,
-    Output,
-    index_variables,
-    settings_files,
-)
+from oddclip.environments.installer import QUIET_INSTALLERS, Installer, Output
 from oddclip.environments.lock import OF_CUDA, Lock, constraints_of, describe_size
+from oddclip.environments.mirrors import index_variables, settings_files
 from oddclip.environments.packages import PRELOAD, PRELOAD_FILE, conda_specs, find_uv, install_conda, pip_for
 from oddclip.errors import HarnessError
 from oddclip.files.paths import cache_folder

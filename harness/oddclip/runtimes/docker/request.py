@@ -9,7 +9,7 @@ from typing import Any
 
 from docker.types import DeviceRequest, LogConfig, Mount
 
-from oddclip.environments.installer import ca_bundle, proxy_variables, trust_variables
+from oddclip.environments.mirrors import ca_bundle, proxy_variables, trust_variables
 from oddclip.errors import HarnessError, UsageError
 from oddclip.runtimes.docker.engine import ROLE_LABEL, Engine
 from oddclip.runtimes.runtime import WORKER_FOLDER, Launch

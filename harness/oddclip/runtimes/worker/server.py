@@ -27,12 +27,12 @@ def serve(staging):
     try:
         while True:
             _settle(staging)
-            copys = _answer_requests(staging, _connect(staging))
-            if not copys:
+            staging_of_copy = _answer_requests(staging, _connect(staging))
+            if not staging_of_copy:
                 break
             if os.getcwd() == staging:
-                os.chdir(copys)
-            staging = copys
+                os.chdir(staging_of_copy)
+            staging = staging_of_copy
     except HostGone:
         processes.end_all()
         shutil.rmtree(staging, ignore_errors=True)  # the host was killed, and cannot
