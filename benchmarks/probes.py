@@ -2,10 +2,12 @@
 
     python benchmarks/probes.py [STEP or TOOLKIT or all ...] [--rounds N] [--workers N]
     python benchmarks/probes.py all --inside [--results FILE]
+    python benchmarks/probes.py all --healthy
 
 The two runs take turns, so that a machine whose speed drifts treats them alike. `--inside` makes only the one
 with probes, and takes the time spent in them away from it. Drift does not move that ratio, but it leaves out
-the checksums that the cases' own runs take for the probes. Build the environments first.
+the checksums that the cases' own runs take for the probes. `--healthy` times those, on a healthy batch
+under five seeds, and counts its false alarms. Build the environments first.
 """
 
 import argparse
@@ -15,6 +17,9 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -24,6 +29,8 @@ from oddclip.runner.probes import Prober
 from oddclip.runner.running import Runner
 
 STEPS = ("transformers/wav2vec2-ctc", "nemo/ctc", "speechbrain/crdnn-ctc")
+HEALTHY = "healthy-mixed-lengths"
+Seconds = dict[str, float]  # by step
 
 
 def seconds(step: str, *flags: str) -> float:
@@ -46,33 +53,55 @@ def by_turns(step: str, workers: int, rounds: int) -> None:
     tell(step, *map(statistics.median, zip(*times, strict=True)))
 
 
-def inside(names: list[str], workers: int, results: str | None) -> None:
-    """The seconds are summed over the workers."""
-    probing: dict[str, float] = defaultdict(float)
-    whole: dict[str, float] = defaultdict(float)
+@contextmanager
+def timed(run_plain_too: bool) -> Iterator[tuple[Seconds, Seconds, Seconds]]:
+    """Of all jobs, of their probes, and of the same jobs without probes, summed over the workers."""
+    whole: Seconds = defaultdict(float)
+    probing: Seconds = defaultdict(float)
+    plain: Seconds = defaultdict(float)
     probe, run_job, current = Prober.probe, Runner.run_job, threading.local()
+    warm: set[tuple[Runner, str]] = set()
 
-    def timed_probe(*arguments: Any) -> Any:
+    def clocked(total: Seconds, work: Callable[..., Any], *arguments: Any) -> Any:
         start = time.perf_counter()
-        probes = probe(*arguments)
-        probing[current.step] += time.perf_counter() - start
-        return probes
+        answer = work(*arguments)
+        total[current.step] += time.perf_counter() - start
+        return answer
 
-    def timed_job(runner: Runner, job: Job) -> oddclip.Result:
-        start, current.step = time.perf_counter(), job.step.id
-        result = run_job(runner, job)
-        whole[current.step] += time.perf_counter() - start
-        return result
+    def timed_job(runner: Runner, job: Job) -> Any:
+        current.step = job.step.id
+        if run_plain_too:
+            if (runner, job.step.id) not in warm:  # so that neither pays for the import and the control
+                warm.add((runner, job.step.id))
+                run_job(runner, replace(job, probes=False))
+            clocked(plain, run_job, runner, replace(job, probes=False))
+        return clocked(whole, run_job, runner, job)
 
     with (
-        patch.object(Prober, "probe", timed_probe),
+        patch.object(Prober, "probe", lambda *arguments: clocked(probing, probe, *arguments)),
         patch.object(Runner, "run_job", timed_job),
-        oddclip.Session(workers=workers) as session,
     ):
+        yield whole, probing, plain
+
+
+def inside(names: list[str], workers: int, results: str | None) -> None:
+    with timed(run_plain_too=False) as (whole, probing, _), oddclip.Session(workers=workers) as session:
         run = session.run_cases(*names, results=results)
     for step in sorted(whole):
         tell(step, whole[step] - probing[step], whole[step])
     tell(f"{len(run.results)} cases", sum(whole.values()) - sum(probing.values()), sum(whole.values()))
+
+
+def healthy(names: list[str], workers: int) -> None:
+    with timed(run_plain_too=True) as (whole, probing, plain), oddclip.Session(workers=workers) as session:
+        ids = [f"{step.id}::{HEALTHY}" for step in session.list(*names).steps if not step.reports_only]
+        results = [each for each in session.run_cases(*ids, repeat=5).results if each.verdict != "skipped"]
+    alarms = [each for each in results if any(probe.reached is False for probe in each.probes)]
+    for each in alarms:
+        print(f"alarm: {each.rerun}")
+    print(f"{len(alarms)} alarms in {len(results)} runs of {len({each.step for each in results})} steps")
+    own_runs = sum(whole.values()) - sum(probing.values())
+    print(f"checksums make a case's own run {own_runs / sum(plain.values()):.3f} times as long")
 
 
 def tell(name: str, plain: float, probed: float) -> None:
@@ -85,12 +114,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--inside", action="store_true", help="time the probes within one run")
+    parser.add_argument("--healthy", action="store_true", help="count false alarms, and time the checksums")
     parser.add_argument("--results", metavar="FILE", help="keep that run's results")
     arguments = parser.parse_args()
     if arguments.inside:
         inside(arguments.steps, arguments.workers, arguments.results)
-    for step in () if arguments.inside else arguments.steps:
-        by_turns(step, arguments.workers, arguments.rounds)
+    elif arguments.healthy:
+        healthy(arguments.steps, arguments.workers)
+    else:
+        for step in arguments.steps:
+            by_turns(step, arguments.workers, arguments.rounds)
 
 
 if __name__ == "__main__":

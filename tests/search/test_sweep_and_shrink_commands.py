@@ -93,6 +93,7 @@ def test_a_guard_is_checked_against_an_earlier_sweep(oddclip, tmp_path):
     status, text = oddclip("sweep steps.py:guarded -o least=400 --against before.json --plot")
     assert status == 0
     assert "trains from 400 samples, 0.025 s" in text
+    assert "not probed" in text
     assert "guarded      395 to 399 (was crashed, is rejected)" in text
     assert "rejected |#####      |" in text
 

@@ -210,7 +210,8 @@ def advise(chart: Chart, swept: SweptBatch) -> Advice:
     def limit(side: Literal["least", "most"], length: int) -> str:
         if swept.vary != "length":
             return f"{length} {swept.unit}"
-        return f"{length} samples, {Limit(side, length, rate=swept.clip.rate).seconds:.12g} s"
+        seconds = Limit(side, length, rate=swept.clip.rate).seconds
+        return f"{length} {'sample' if length == 1 else 'samples'}, {seconds:.12g} s"
 
     if any(stretch.kind == "unresolved" for stretch in chart.stretches):
         return Advice("no setting yet, since some limits are unresolved")
@@ -274,6 +275,8 @@ def describe_sweep(report: SweepReport) -> str:
             f"the limit at {band.limit} moves with the seed: "
             f"from {band.lowest} to {band.highest} {report.unit} over {band.seeds} seeds"
         )
+    if not report.probes and any(map(_training_share, report.stretches)):
+        lines.append("not probed: a length may train and teach nothing, which --probes would show")
     lines.append(report.advice.text)
     if report.stopped:
         lines.append(_STOPS[report.stopped])
