@@ -96,7 +96,7 @@ def healthy(names: list[str], workers: int) -> None:
     with timed(run_plain_too=True) as (whole, probing, plain), oddclip.Session(workers=workers) as session:
         ids = [f"{step.id}::{HEALTHY}" for step in session.list(*names).steps if not step.reports_only]
         results = [each for each in session.run_cases(*ids, repeat=5).results if each.verdict != "skipped"]
-    alarms = [each for each in results if any(probe.reached is False for probe in each.probes)]
+    alarms = [each for each in results if any(probe["reached"] is False for probe in each.probes)]
     for each in alarms:
         print(f"alarm: {each.rerun}")
     print(f"{len(alarms)} alarms in {len(results)} runs of {len({each.step for each in results})} steps")
