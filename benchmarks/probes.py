@@ -11,6 +11,7 @@ under five seeds, and counts its false alarms. Build the environments first.
 """
 
 import argparse
+import itertools
 import statistics
 import subprocess
 import sys
@@ -60,7 +61,7 @@ def timed(run_plain_too: bool) -> Iterator[tuple[Seconds, Seconds, Seconds]]:
     probing: Seconds = defaultdict(float)
     plain: Seconds = defaultdict(float)
     probe, run_job, current = Prober.probe, Runner.run_job, threading.local()
-    warm: set[tuple[Runner, str]] = set()
+    turns = itertools.count()
 
     def clocked(total: Seconds, work: Callable[..., Any], *arguments: Any) -> Any:
         start = time.perf_counter()
@@ -70,12 +71,17 @@ def timed(run_plain_too: bool) -> Iterator[tuple[Seconds, Seconds, Seconds]]:
 
     def timed_job(runner: Runner, job: Job) -> Any:
         current.step = job.step.id
-        if run_plain_too:
-            if (runner, job.step.id) not in warm:  # so that neither pays for the import and the control
-                warm.add((runner, job.step.id))
-                run_job(runner, replace(job, probes=False))
-            clocked(plain, run_job, runner, replace(job, probes=False))
-        return clocked(whole, run_job, runner, job)
+        if not run_plain_too:
+            return clocked(whole, run_job, runner, job)
+        # Neither pays for the import, the control or the synthesis, and they take turns to go first.
+        without = replace(job, probes=False)
+        run_job(runner, without)
+        if next(turns) % 2:
+            clocked(plain, run_job, runner, without)
+            return clocked(whole, run_job, runner, job)
+        result = clocked(whole, run_job, runner, job)
+        clocked(plain, run_job, runner, without)
+        return result
 
     with (
         patch.object(Prober, "probe", lambda *arguments: clocked(probing, probe, *arguments)),
