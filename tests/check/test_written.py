@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
+import sample_corpora as corpora
 from oddclip import Session, UsageError
 from oddclip.datasets.dataset import Hints
 from oddclip.datasets.recognition import open_dataset
@@ -273,6 +274,36 @@ def test_cuts_keep_their_supervisions_transforms_and_tracks(check, seen):
     assert all(words in seen.read_text() for words in ('"factor": 0.5', '"snr": 10', "-other1.wav"))
 
 
+def write_shar(folder, *shards):
+    """Each cut has 2 s in its tar file, whatever it states."""
+    for number, cuts in enumerate(shards):
+        corpora.put(folder / f"cuts.{number:06}.jsonl", jsonl(*cuts).encode())
+        items = [(".flac", corpora.sound(32000, "FLAC")), (".json", b"{}")]
+        members = [(each["id"] + ending, content) for each in cuts for ending, content in items]
+        corpora.tar(folder / f"recording.{number:06}.tar", members)
+    return folder
+
+
+def shar_cut(name, seconds=2.0, supervision=None):
+    return cut(name, seconds, supervision, sources=[{"type": "shar", "channels": [0], "source": ""}])
+
+
+@pytest.mark.parametrize(
+    ("features", "rows", "failing"), [(False, "written", ["c"]), (True, "converted", [])]
+)
+def test_the_cuts_of_a_shar_go_as_written_unless_they_need_another_tar(
+    session, tmp_path, seen, features, rows, failing
+):
+    folder = write_shar(
+        tmp_path, [shar_cut("a"), shar_cut("b")], [shar_cut("c", supervision=3), shar_cut("d")]
+    )
+    for number in range(2 * features):
+        corpora.tar(folder / f"features.{number:06}.tar", [])
+    (script := tmp_path.with_name("flac.py")).write_text(TRAINER.rpartition("for file, end")[0])
+    report = session.check(f"python {script} lhotse {{lhotse}} {seen}", folder)
+    assert ([clip.id for clip in report.failing], report.read.rows) == (failing, rows)
+
+
 def test_a_command_in_any_track_is_not_left_for_the_step_to_run(check):
     piped = cut("n", sources=[{"type": "command", "channels": [0], "source": "cat a.wav"}])
     report = check(
@@ -350,6 +381,13 @@ def test_a_table_is_a_steps_own_only_with_its_columns(tmp_path, header, is_own):
 def test_bundled_steps_hand_the_rows_to_their_own_loaders(session, check, tmp_path, step, rows):
     (tmp_path / "rows.jsonl").write_text(jsonl(*rows))
     assert list(titles(session.check(step, tmp_path / "rows.jsonl"))) == [2]
+
+
+@pytest.mark.toolkit
+@pytest.mark.slow
+def test_lhotse_refuses_a_cut_of_a_shar_that_states_more_than_it_has(session, tmp_path):
+    report = session.check("lhotse/on-the-fly", write_shar(tmp_path, [shar_cut("a"), shar_cut("b", 5)]))
+    assert [clip.id for clip in report.failing] == ["b"]
 
 
 @pytest.mark.toolkit

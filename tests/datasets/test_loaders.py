@@ -1,5 +1,6 @@
 """Each format's own library writes a corpus, or opens its copy without the clip of 800 samples."""
 
+import json
 import textwrap
 
 import pytest
@@ -245,3 +246,38 @@ def test_an_audio_folder(tmp_path, run):
         found = [len(row["audio"]["array"]) for row in rows]
     """
     assert run("transformers", code) == SIZES[:2]
+
+
+def test_funasr(tmp_path, run):
+    cleaned(manifests.funasr(tmp_path), "clean.jsonl")
+    code = """
+        from funasr.datasets.audio_datasets.index_ds import IndexDSJsonlRankFull
+        rows = IndexDSJsonlRankFull("clean.jsonl").contents
+        found = [[soundfile.info(row["source"]).frames, row["target"]] for row in rows]
+    """
+    assert run("funasr", code) == [[size, text] for _, size, text in manifests.CLIPS if size != 800]
+
+
+def test_gigaspeechs_own_reader_and_lhotses_of_wenetspeech(tmp_path, run):
+    """The second recording loses its only segment."""
+    corpora.put(tmp_path / "a.wav", corpora.sound(48000))
+    subsets = {"subsets": ["{XS}", "S"]}
+    segments = [
+        {"sid": name, "begin_time": 1, "end_time": 1 + size / 16000, "text": text} | subsets
+        for name, size, text in CLIPS
+    ]
+    audios = [
+        {"aid": str(number), "path": "a.wav", "duration": 3, "segments": part} | subsets
+        for number, part in enumerate((segments[:2], segments[1:2], segments[2:]))
+    ]
+    (tmp_path / "all.json").write_text(json.dumps({"dataset": "x", "audios": audios}, indent=2))
+    for name in ("GigaSpeech.json", "WenetSpeech.json"):
+        cleaned(tmp_path / "all.json", name)
+    code = """
+        from lhotse.recipes import prepare_wenet_speech
+        from speechcolab.datasets.gigaspeech import GigaSpeech
+        giga = [[s["end_time"] - s["begin_time"], s["text"]] for s in GigaSpeech(".").segments("{XS}")]
+        wenet = [[s.duration, s.text] for s in prepare_wenet_speech(".", ["S"])["S"]["supervisions"]]
+        found = [[[round(16000 * seconds), text] for seconds, text in each] for each in (giga, wenet)]
+    """
+    assert run("lhotse", code, requirements=("speechcolab==0.0.6a0",)) == [LEFT] * 2

@@ -33,6 +33,7 @@ from oddclip.datasets.formats import json_rows, lhotse, table
 from oddclip.datasets.formats.json_rows import JsonRows
 from oddclip.datasets.formats.ljspeech import LJSpeech
 from oddclip.datasets.formats.nemo_tarred import Tarred
+from oddclip.datasets.formats.shar import SharShard
 from oddclip.datasets.formats.table import CsvTable
 from oddclip.datasets.lines import BOM, encoding_of, is_gzip, open_verbatim, without_strays
 from oddclip.datasets.members import read_members
@@ -149,6 +150,8 @@ class CutLayout(JsonLayout):
         return replace(row, slots=_in_order(slots), others=tuple(others), bypass=bypass)
 
     def _is_scanned(self, kind: str, source: str, entry: Entry) -> bool:
+        if kind == "shar":  # a placeholder for the cut's item in the tar file
+            return bool(entry.packed)
         return entry.path == (self._locate(source) if kind == "file" and source else source)
 
     def _oddities(self, row: Any, entry: Entry, rate: int) -> list[Oddity]:
@@ -365,6 +368,8 @@ def _row_file(dataset: Dataset, form: str, template: str) -> RowFile | None:
     layout: Layout | None = None
     saving = Saving(".json" if form == "nemo" else ".jsonl")
     header, _, template = template.replace("\\t", "\t").replace("\\n", "\n").rpartition("\n")
+    if isinstance(dataset, SharShard) and dataset.has_only_audio:
+        dataset = dataset.manifest
     if isinstance(dataset, lhotse.Lhotse):
         layout = CutLayout(dataset) if form == "lhotse" and "recordings" not in dataset.format else None
     elif isinstance(dataset, JsonRows) and dataset.format != json_rows.SPEECHBRAIN:

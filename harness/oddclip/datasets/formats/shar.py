@@ -54,8 +54,18 @@ class SharShard(Shard):
                 else:
                     yield self._with_audio(cut, tar, member), content
 
+    @property
+    def manifest(self) -> Lhotse:
+        """The cuts alone, whose recordings are placeholders."""
+        return Lhotse(FORMAT, self.path, replace(self.hints, step_form=None), False)
+
+    @property
+    def has_only_audio(self) -> bool:
+        """Whether its cuts can be loaded without another tar file, such as one of features."""
+        return bool(self.recording) and not any(".tar" in file.suffixes for file in self.fields)
+
     def _cuts(self) -> Iterator[Entry]:
-        return Lhotse(FORMAT, self.path, replace(self.hints, step_form=None), False).entries()
+        return self.manifest.entries()
 
     def _with_audio(self, cut: Entry, tar: Tar, member: Member) -> Entry:
         name, _, ending = member.name.rpartition(".")
