@@ -9,7 +9,8 @@ import signal
 import subprocess
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -21,8 +22,8 @@ Packed = tuple[Any, ...]
 COMMAND_SECONDS = 600
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, OSError)  # as the compressions report it
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}
-_ADVICE_BYTES = 512 << 10  # Linux heeds only so much at once
-_BATCH_ROWS = 32
+_AHEAD_BYTES, _STRIDE_BYTES = 64 << 20, 4 << 20
+_BATCH_BYTES, _MOST_BATCH_ROWS = 32 << 20, 256
 
 
 def compression_of(path: Path | str) -> Any:
@@ -38,17 +39,28 @@ def open_inflated(path: Path | str) -> IO[bytes]:
 
 
 class ReadAhead:
-    """Keeps the disk streaming while headers are worked on. A small read for each clip would wait for it."""
+    """Keeps the disk streaming while headers are worked on. A small read for each clip would wait for it.
+
+    A thread reads into the page cache. posix_fadvise would fill it page by page, at half a fast disk's speed.
+    """
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+        self._descriptor = descriptor  # which must stay open until this is closed
         self._asked = 0
+        self._thread = ThreadPoolExecutor(1)
 
-    def __call__(self, at: int, size: int = 8 << 20) -> None:
+    def __call__(self, at: int) -> None:
         self._asked = max(self._asked, at)
-        while self._asked < at + size:
-            os.posix_fadvise(self._descriptor, self._asked, _ADVICE_BYTES, os.POSIX_FADV_WILLNEED)
-            self._asked += _ADVICE_BYTES
+        while self._asked < at + _AHEAD_BYTES:
+            self._thread.submit(self._read, self._asked)
+            self._asked += _STRIDE_BYTES
+
+    def _read(self, at: int) -> None:
+        with open(os.devnull, "wb") as nowhere:
+            os.sendfile(nowhere.fileno(), self._descriptor, at, _STRIDE_BYTES)
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
 
 
 @lru_cache(maxsize=1)  # the segments of a recording follow one another
@@ -119,18 +131,11 @@ def _compressed(archive: str, start: int, size: int) -> bytes:
 def batches(file: str, group: int | None = None, column: str | None = None) -> Iterator[tuple[int, Any]]:
     """A Parquet or Arrow file in small batches, each with its group's number; or one column of one group."""
     import pyarrow
-    from pyarrow.parquet import ParquetFile
 
     with open(file, "rb") as stream:
         start = stream.read(6)
     if start.startswith(b"PAR1"):
-        with open(file, "rb") as stream, ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
-            ahead = ReadAhead(stream.fileno())
-            for number in range(table.num_row_groups) if group is None else [group]:
-                if group is None:
-                    ahead(table.metadata.row_group(number).column(0).data_page_offset, 64 << 20)
-                for batch in table.iter_batches(_BATCH_ROWS, [number], column and [column], False):
-                    yield number, batch
+        yield from _parquet_batches(file, group, column)
         return
     with pyarrow.memory_map(file) as mapped:
         if start == b"ARROW1":
@@ -139,6 +144,23 @@ def batches(file: str, group: int | None = None, column: str | None = None) -> I
         else:
             found = pyarrow.ipc.open_stream(mapped)
         yield from (each for each in enumerate(found) if group in (None, each[0]))
+
+
+def _parquet_batches(file: str, group: int | None, column: str | None) -> Iterator[tuple[int, Any]]:
+    from pyarrow.parquet import ParquetFile
+
+    with (
+        open(file, "rb") as stream,
+        closing(ReadAhead(stream.fileno())) as ahead,
+        ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table,
+    ):
+        for number in range(table.num_row_groups) if group is None else [group]:
+            stated = table.metadata.row_group(number)
+            if group is None:
+                ahead(stated.column(0).data_page_offset)
+            rows = min(_MOST_BATCH_ROWS, 1 + _BATCH_BYTES * stated.num_rows // (stated.total_byte_size or 1))
+            for batch in table.iter_batches(rows, [number], column and [column], False):
+                yield number, batch
 
 
 class Cells:

@@ -80,9 +80,11 @@ class Tar:
             raise UsageError(f"{path}: cannot read it ({error.strerror}); check the path") from error
         self._size = 1 << 62 if self.is_compressed else path.stat().st_size
         self._read = self._inflate if self.is_compressed else partial(os.pread, self._stream.fileno())
+        self._ahead = ReadAhead(self._stream.fileno())
         self.has_more = False  # after the mark of its end, as when tar files are joined with cat
 
     def close(self) -> None:
+        self._ahead.close()
         self._stream.close()
 
     def packed(self, member: Member) -> Packed:
@@ -107,7 +109,6 @@ class Tar:
     def __iter__(self) -> Iterator[Member]:
         """Raises DamagedError where it cannot go on."""
         first = at = 0
-        ahead = ReadAhead(self._stream.fileno())
         extended: dict[bytes, bytes] = {}
         while (block := self._read(_BLOCK, at)) and block != _END:
             try:
@@ -136,7 +137,7 @@ class Tar:
             if at + size > self._size:
                 raise DamagedError(f"is cut short in {text}")
             if _SMALL < size < _WORTH_A_SEEK and not self.is_compressed:
-                ahead(at)
+                self._ahead(at)
             if kind != _FOLDER:
                 yield Member(text, first, at, size, kind in _FILE)
             first = at = at + size + -size % _BLOCK

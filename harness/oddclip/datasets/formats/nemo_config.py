@@ -104,7 +104,7 @@ def _relative_audio(part: Dataset) -> set[Path]:
 
 
 def recognise(path: Path, hints: Hints) -> Config | None:
-    if path.suffix not in (".yaml", ".yml"):
+    if path.suffix.lower() not in (".yaml", ".yml"):
         return None
     document = top = _load(path)
     skipped = []
