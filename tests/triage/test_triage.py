@@ -177,32 +177,8 @@ def test_a_namesake_of_a_bundled_toolkits_file_is_not_its_code(session, folder, 
 
 
 def test_of_similar_cases_those_of_the_toolkit_that_the_text_names_come_first(session):
-    found = session.triage(text=f"Whisper in transformers stops:\n{POSITIONS.replace('448', '600')}")
-    assert (found.known, found.next.startswith("oddclip run transformers/whisper -k ")) == ([], True)
-
-
-@pytest.mark.parametrize(
-    ("prose", "figures", "known"),
-    [
-        ("Whisper in transformers", (504, 448), ["transformers-27445", "transformers-33196"]),
-        ("SpeechBrain's Transformer", (2710, 2500), ["speechbrain-1157"]),
-        ("Whisper in transformers", (2710, 2500), []),
-        ("Whisper", (504, 448), []),
-        ("Speech2Text in transformers", (504, 448), []),
-    ],
-)
-def test_without_frames_the_toolkit_the_model_and_a_figure_together_stand_for_the_place(
-    session, prose, figures, known
-):
-    error = POSITIONS.replace("504", str(figures[0])).replace("448", str(figures[1]))
-    found = session.triage(text=f"{prose} stops:\n{error}")
-    assert (found.known, found.placed_by_words) == (known, bool(known))
-    assert ("no frames" in triage_text(found)) == bool(known)
-
-
-def test_frames_of_other_code_outweigh_the_prose(session):
-    log = traceback(POSITIONS, "/project/decoder.py", "forward")
-    assert session.triage(text=f"Whisper in transformers stops:\n{log}").known == []
+    found = session.triage(text=f"Whisper in transformers stops:\n{POSITIONS}")
+    assert found.next == "oddclip run transformers/whisper -k transformers-27445"
 
 
 def test_a_refusal_is_known_whatever_its_numbers(session):

@@ -59,7 +59,6 @@ class Triage(Document, frozen=True):
     rank: int | None = None  # that failed first
     log: str | None = None  # of several, the one with the first cause
     others: list[str] = msgspec.field(default_factory=list)  # the text's other errors
-    placed_by_words: bool = False  # `known` rests on the model that the text names, and not on frames
 
     @classmethod
     def of(cls, found: Diagnosis | None, text: str, log: str | None, advice: Advice) -> Self:
@@ -96,7 +95,6 @@ class Triage(Document, frozen=True):
             rank=found.rank,
             log=log,
             others=[_in_a_line(each) for each in found.others[:MOST_OTHERS]],
-            placed_by_words=found.placed_by_words,
         )
 
     @property
@@ -255,8 +253,6 @@ def _rows(found: Triage) -> Iterator[tuple[str, str | None]]:
         yield "report", url
     if len(groups) > MOST_STEPS:
         yield "known", f"and {len(groups) - MOST_STEPS} more, which --json lists"
-    if found.placed_by_words:
-        yield "evidence", "no frames, but the text names this model and the message has the report's figure"
     if found.similar and not found.matches:
         cases, steps = listed(found.similar, 3), listed(found.elsewhere, 3)
         yield "similar", f"{cases}{steps and ' on '}{steps}: the same words, which may have another cause"

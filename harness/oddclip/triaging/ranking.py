@@ -49,16 +49,6 @@ def is_named(toolkit: Toolkit, text: str) -> bool:
     return bool(re.search(rf"(?i)(?<![a-z])(?:{'|'.join(names)})(?![a-z])", text))
 
 
-def names_the_model(step: Step, text: str) -> bool:
-    """Whether the text names the step's toolkit, and has each word of the step's own name."""
-    prose = _squashed(text)
-    return is_named(step.toolkit, text) and all(word in prose for word in _words_of(step))
-
-
-def _words_of(step: Step) -> list[str]:
-    return [_squashed(word) for word in step.id.partition("/")[2].split("-")]
-
-
 def could_raise(step: Step, chain: Chain, text: str) -> bool:
     """Whether a file and function that the log shares with the step are the same code, and not namesakes."""
     frames = [frame for error in chain for frame in error.frames]
@@ -89,7 +79,7 @@ def rank_steps(
     named = {name for name, toolkit in toolkits.items() if not has_frames and is_named(toolkit, text)}
 
     def score(step: Step) -> tuple[int, ...]:
-        words = _words_of(step)
+        words = [_squashed(word) for word in step.id.partition("/")[2].split("-")]
         function = None if step.toolkit.bundled else step.function
         own_file = function is not None and function.file.name in files
         if step.command and not step.toolkit.bundled:

@@ -1,7 +1,7 @@
 """What a log means: its first cause as judged, and the cases that fail in the same way or in like words."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from enum import IntEnum
@@ -19,7 +19,7 @@ from oddclip.logs.chain import Chain, Error
 from oddclip.logs.read import Excerpt
 from oddclip.toolkits.toolkit import Override, Step
 from oddclip.triaging.hints import Fault, fault_in, hint_for
-from oddclip.triaging.ranking import could_raise, in_frames, is_named, names_the_model, rank_steps
+from oddclip.triaging.ranking import could_raise, in_frames, is_named, rank_steps
 
 MOST_CHARACTERS = 200_000
 _LONG_NUMBER = re.compile(r"(?<![\w.])\d{3,12}(?!\w)|\b\d{1,4}\.\d{1,4}\.\d{1,4}\b")
@@ -63,7 +63,6 @@ class Diagnosis:
     others: tuple[Error, ...]  # that wrap it, follow from it, or were outlived
     matches: tuple[Precedent, ...]  # in the same toolkit and place; reports first
     similar: tuple[Precedent, ...]  # the same words, from other code or from no stated place
-    placed_by_words: bool = False  # the text has no frames, and its prose stands for the place of `matches`
 
     @property
     def case_ids(self) -> list[str]:
@@ -122,8 +121,6 @@ def diagnose(
         # Every toolkit has a hang or a NaN on record, so those say nothing of another toolkit.
         elif grade and (record.signature.count(SEPARATOR) != 1 or (step and step.toolkit.name in named)):
             similar.append(record)
-    placed = [] if same or fault else _placed_by_words(similar, by_id, judgement, text)
-    same += placed
     order = [step.id for step in rank_steps(steps, judgement.chain, text, (), known)]
     numbers = set(_LONG_NUMBER.findall(f"{judgement.message} {text}"))
 
@@ -143,30 +140,7 @@ def diagnose(
         others=others,
         matches=_distinct(same),
         similar=() if fault else _distinct(similar),
-        placed_by_words=bool(placed),
     )
-
-
-def _placed_by_words(
-    similar: Iterable[Precedent], steps: Mapping[str, Step], judgement: Judgement, text: str
-) -> list[Precedent]:
-    """Reports that an error without frames belongs to, since the text names their toolkit and model.
-
-    One model raises a back end's message in many places, so it must also hold a figure of the report's cause.
-    """
-    if any(error.frames for error in judgement.chain):
-        return []
-    figures = set(_LONG_NUMBER.findall(judgement.message))
-    return [
-        record
-        for record in similar
-        if (step := steps.get(record.step or ""))
-        and record.signature
-        and record.case
-        and record.case.report
-        and figures.intersection(_LONG_NUMBER.findall(record.case.report.cause))
-        and names_the_model(step, text)
-    ]
 
 
 def _told_in_words(text: str, recorded: Iterable[str]) -> Chain:
