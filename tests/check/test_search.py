@@ -243,6 +243,21 @@ def test_a_filtered_clip_does_not_fail_for_the_empty_batch_that_it_leaves(tmp_pa
     assert ([row["verdict"] for row in result["warnings"]], result["failing"]) == (["filtered"] * 9, [])
 
 
+def test_a_clip_that_is_left_out_in_silence_is_dropped_and_its_filter_is_no_remedy(tmp_path):
+    def run(clips):
+        kept = [(getattr(clip, "samples", 0) or round(clip.duration * 16000)) <= 64000 for clip in clips]
+        if not any(kept):
+            return Result(Verdict.CRASHED, "the dataset is empty")
+        left_out = Result(Verdict.DROPPED, "", reason_code="clips_left_out")
+        return Result(Verdict.TRAINED, "") if all(kept) else left_out
+
+    manifest = write_lengths(tmp_path, [32000] * 40 + [80000] * 18)
+    result = check(run, manifest, step=replace(STEP, options={"max_duration": 4}))
+    (group,) = result["groups"]
+    assert (group["verdict"], group["remedy"]) == ("dropped", "split clips over 4 s, or leave them out")
+    assert "18 clips (90 s) will teach the model nothing" in check_text(typed(result))
+
+
 def test_a_clip_on_which_the_step_itself_breaks_is_undecided(tmp_path, runs_of):
     step = failing_if(lambda clip, _: clip.samples < 1000, Verdict.ERROR)
     result = check(runs_of(step), write_lengths(tmp_path, LENGTHS))
@@ -309,6 +324,26 @@ def test_a_limit_in_the_thick_of_the_data(tmp_path, paces, most_runs, fails):
     clips = [SimpleNamespace(samples=n, text=text) for n, text in zip(lengths, texts, strict=True)]
     assert ids(result) == {str(n) for n, clip in enumerate(clips) if fails(clip)} != set()
     assert result["runs"] <= most_runs
+
+
+def test_spoilt_audio_with_the_same_failure_does_not_blur_a_limit_on_text(tmp_path):
+    """NaN samples and a transcript that is too dense both give a loss that is not finite."""
+    lengths = random.Random(3).sample(range(16000, 80000), 2000)
+    dense, spoilt = range(50, 2000, 100), lengths.index(max(lengths))
+    paces = {spoilt: 9} | {n: 60 + n // 100 for n in dense}
+    manifest = write_lengths(
+        tmp_path, lengths, lambda n: ("ab" * 300)[: lengths[n] * paces.get(n, 8 + n % 9) // 16000]
+    )
+    by_text = by_numbers(lambda samples, text: len(text) > samples // 320, Verdict.NONFINITE)
+
+    def run(clips):
+        is_spoilt = any(getattr(clip, "id", None) == str(spoilt) for clip in clips)
+        return Result(Verdict.NONFINITE, "", reason_code="") if is_spoilt else by_text(clips)
+
+    result = check(run, manifest)
+    causes = {int(row["id"]): row["cause"] for row in result["failing"]}
+    assert causes == dict.fromkeys(dense, "text-too-dense") | {spoilt: "other"}
+    assert result["runs"] <= 300
 
 
 def test_a_step_that_refuses_everything_shows_nothing(tmp_path, runs_of):

@@ -240,7 +240,7 @@ def _inert(cell: object) -> object:
 
 def join_groups(groups: Iterable[ClipGroup], limits: Sequence[SafeValue]) -> list[ClipGroup]:
     """One group for each cause and verdict, the worst first, with its limit in its remedy."""
-    remedies = {(each.cause, each.subject): _remedy_at(each) for each in limits}
+    by_cause = {(each.cause, each.subject): each for each in limits}
     joined: dict[object, ClipGroup] = {}
     for group in sorted(groups, key=lambda group: -group.count):
         # A message that quotes the character gives each one a signature of its own.
@@ -249,10 +249,10 @@ def join_groups(groups: Iterable[ClipGroup], limits: Sequence[SafeValue]) -> lis
         if whole := joined.get(key):
             sums = {name: getattr(whole, name) + getattr(group, name) for name in ("count", "run", "hours")}
             joined[key] = replace(whole, examples=[*whole.examples, *group.examples][:EXAMPLES], **sums)
-        elif group.list == "warnings":
-            joined[key] = group
+        elif group.list != "warnings" and (limit := by_cause.get((group.cause, group.subject))):
+            joined[key] = replace(group, remedy=_remedy_at(limit, group))
         else:
-            joined[key] = replace(group, remedy=remedies.get((group.cause, group.subject), group.remedy))
+            joined[key] = group
     return sorted(joined.values(), key=lambda group: (LISTS.index(group.list), -group.count))
 
 
@@ -482,6 +482,7 @@ def remedy_of(cohort: Cohort) -> str:
     return usual
 
 
-def _remedy_at(limit: SafeValue) -> str:
+def _remedy_at(limit: SafeValue, group: ClipGroup) -> str:
     choices = _WORDING.get(limit.cause, ("", "keep to {value} {unit}"))
-    return choices[: None if limit.option else 3][-1].format(**asdict(limit))
+    has_option = limit.option and group.effect != "unlearnt"  # that filter may be what loses the clips
+    return choices[: None if has_option else 3][-1].format(**asdict(limit))

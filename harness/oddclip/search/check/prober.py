@@ -19,7 +19,7 @@ from oddclip.datasets.packed import unpack
 from oddclip.datasets.scan import Scan, scan_entries
 from oddclip.datasets.written import OwnFormat, WrittenRows
 from oddclip.errors import HarnessError, UnavailableError, UsageError
-from oddclip.judge.verdict import Verdict
+from oddclip.judge.verdict import Reason, Verdict
 from oddclip.known.editions import found_by_probe
 from oddclip.runner.job import Job
 from oddclip.runner.orders import cycled
@@ -47,6 +47,11 @@ class BatchFailure(Behaviour):
     def is_slow(self) -> bool:
         """Running out of time or memory is slow to show, and has no exact limit."""
         return self.verdict in (Verdict.HUNG, Verdict.OOM)
+
+    @property
+    def is_left_out(self) -> bool:
+        """With a word in the log or without."""
+        return self.verdict == Verdict.FILTERED or self.reason_code == Reason.CLIPS_LEFT_OUT
 
 
 Answers = dict[str, BatchFailure | None]  # by batch
@@ -117,6 +122,7 @@ class Prober:
         self.takes_synthetic = not (isinstance(control, Recording) and control.row)
         self.tried: dict[int, Answers] = {}
         self.failures: dict[int, BatchFailure] = {}
+        self.bad_audio: set[int] = set()  # those that failed with a harmless transcript too
         self.interrupted: list[int] = []
         self.unprobed: dict[str, dict[Part, None]] = {}  # the parts that probes could not show, by why not
         # The first clip that trains alone. A real one, since the data's own rate may not be the control's.
@@ -154,17 +160,19 @@ class Prober:
         """Runs a clip that failed again with a harmless transcript, to tell which of the two is at fault."""
         self._clear_scratch()
         clip = replace(self.recording(index), text=None, chars=1 if self.scan.seconds[index] < 2 else None)
-        if failure := self.experiment(clip, [ALONE]):
-            return failure
-        self._adopt(index, clip)
-        return self.experiment(clip, [BESIDE])
+        if not (failure := self.experiment(clip, [ALONE])):
+            self._adopt(index, clip)
+            failure = self.experiment(clip, [BESIDE])
+        if failure:
+            self.bad_audio.add(index)
+        return failure
 
     def row_is_at_fault(self, index: int) -> bool:
         """Of a clip that failed: whether it does better in a row that oddclip writes."""
         failure, loaded = self.failures[index], self.scan.entries[index].loaded
         if not self.written or not self.takes_synthetic or (loaded and loaded.is_mixed):
             return False
-        batches = BOTH if failure.verdict == Verdict.FILTERED else [failure.batch or ALONE]
+        batches = BOTH if failure.is_left_out else [failure.batch or ALONE]
         return self.experiment(self.recording(index, with_row=False), batches) is None
 
     def trial_of_saving(self, saving: Saving) -> BatchFailure | None:
@@ -277,7 +285,7 @@ class Prober:
 def _decisive(answers: Answers) -> BatchFailure | None:
     alone, beside = answers.get(ALONE), answers.get(BESIDE)
     # A clip that the loader leaves out fails alone only because nothing is left to train on.
-    if not alone or (beside and Verdict.FILTERED in (alone.verdict, beside.verdict)):
+    if not alone or (beside and (alone.is_left_out or beside.is_left_out)):
         return beside
     return alone
 

@@ -90,7 +90,7 @@ class Fit:
 
 def fit_measures(prober: Prober, members: Array, failure: BatchFailure) -> list[Fit]:
     """How well each measure parts the clips that failed in this way from those that trained; best first."""
-    failed = _only(members, list(prober.failures))
+    failed = _only(members, [index for index in prober.failures if index not in prober.bad_audio])
     alike = np.array([prober.failures[index] == failure for index in failed.tolist()])
     passed = _only(members, prober.trained())
 
@@ -110,6 +110,17 @@ def fit_measures(prober: Prober, members: Array, failure: BatchFailure) -> list[
             if exact := [each for each in tried if not each.errors]:
                 fits += [exact[len(exact) // 2], exact[0], exact[-1]]
     return sorted(fits, key=lambda each: (each.errors, each.highest_pass >= each.lowest_failure))
+
+
+def _fit_without_bad_audio(prober: Prober, members: Array, failure: BatchFailure) -> list[Fit]:
+    """NaN samples fail as a dense transcript does. Taken for one, they would put every clip near a limit."""
+    while (fits := fit_measures(prober, members, failure))[0].errors:
+        alike = [i for i, each in prober.failures.items() if each == failure and i not in prober.bad_audio]
+        clips = _only(members, alike)
+        lightest = int(clips[fits[0].measure.scores(prober.scan, clips).argmin()])
+        if len(clips) == 1 or not prober.trial_of_audio(lightest):
+            break
+    return fits
 
 
 _MARGIN = 20  # clips on each side of a sharp limit
@@ -171,7 +182,7 @@ def _find_limit(prober: Prober, findings: Findings, family: Family, failure: Bat
     near_the_limit = False
     try:
         while True:
-            fits = fit_measures(prober, members, failure)
+            fits = _fit_without_bad_audio(prober, members, failure)
             settled = [index for index, tried in prober.tried.items() if failure.batch in tried]
             untried = _without(members, [*settled, *prober.failures])
             next_ones = _telling(prober, untried, fits)
@@ -242,7 +253,8 @@ def _conclude(
 ) -> None:
     members = findings.open(family.members)
     scores = fit.measure.scores(prober.scan, members)
-    alike = [index for index in findings.unexplained(prober, family) if prober.failures[index] == failure]
+    unexplained = [index for index in findings.unexplained(prober, family) if index not in prober.bad_audio]
+    alike = [index for index in unexplained if prober.failures[index] == failure]
     if fit.errors > max(3, len(alike) * 0.6):
         findings.settle(prober, alike, Diagnosis("text", family.subject, failure))
         return
