@@ -116,9 +116,11 @@ class Worker:
                 with (folder / TRACE_FILE).open(errors="replace") as stream:
                     answer = {**answer, "trace": stream.read(_MOST_TRACED)}
         finally:
-            remove_tree(folder)
             if isinstance(order.code, Command):
+                remove_tree(folder)
                 remove_tree(self.staging.path / "caches")
+            else:
+                self.staging.discard(folder)
         if order.is_setup:
             self.staging.keep_shared()
         return Attempt(Outcome.from_answer(answer), clips, folder)

@@ -7,7 +7,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from threading import Lock
+from threading import Lock, Thread
 
 PREFIX = "oddclip-run-"
 _COUNTING = Lock()
@@ -31,6 +31,7 @@ class Staging:
         self.shared.mkdir()
         self._pristine = self.path / "pristine"
         self._shared_state: list[object] = []
+        self._removal: Thread | None = None
 
     def keep_shared(self) -> None:
         """Remembers `shared` as the toolkit's setup left it."""
@@ -48,7 +49,19 @@ class Staging:
             self.shared.mkdir(parents=True)
         self._shared_state = _state(self.shared)
 
+    def discard(self, folder: Path) -> None:
+        """Removes a case's folder while the next case runs. At most one is waiting to go."""
+        self._finish_removal()
+        removal = Thread(target=remove_tree, args=(folder,))
+        removal.start()
+        self._removal = removal
+
+    def _finish_removal(self) -> None:
+        if self._removal:
+            self._removal.join()
+
     def remove(self) -> None:
+        self._finish_removal()
         for folder in self._needed:
             with _COUNTING:
                 folder._users.remove(self)
