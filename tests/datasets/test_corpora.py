@@ -213,7 +213,7 @@ def test_a_training_config_with_groups_and_sources_that_are_out_of_reach(tmp_pat
     sources = [{"type": "group", "input_cfg": "inner.yaml"}, {"type": "txt", "paths": "a.txt"}]
     sources.append({"type": "nemo", "manifest_filepath": "s3://bucket/a.json"})
     config = {"model": {"train_ds": {"input_cfg": sources}, "validation_ds": {"manifest_filepath": "a"}}}
-    path = save(tmp_path / "config.yaml", [yaml.dump(config)])
+    path = save(tmp_path / "CONFIG.YAML", [yaml.dump(config)])
     assert flaws(path) == ["", "", "", "unchecked", "unchecked"]
     assert all(name in skipped(path) for name in ("type txt", "s3://", "validation_ds"))
     write_copy(open_dataset(path, Hints()), tmp_path / "elsewhere/c.yaml", b"\1\0\1\1\1", unreadable=0)
@@ -245,10 +245,10 @@ def test_a_config_that_cannot_be_followed(tmp_path, text, complaint):
 )
 def test_audio_in_a_table_is_the_whole_clip(tmp_path, cell):
     features = {"info": {"features": {"speech": {"_type": "Audio"}}}}
-    table = pyarrow.Table.from_pylist([cell] * 70, metadata={"huggingface": json.dumps(features)})
+    table = pyarrow.Table.from_pylist([cell] * 300, metadata={"huggingface": json.dumps(features)})
     pyarrow.parquet.write_table(table, tmp_path / "a.parquet")
     _, scan = scanned(tmp_path / "a.parquet")
-    assert scan.samples.tolist() == [measure(scan.entries[at], False)[0] for at in range(70)] == [800] * 70
+    assert scan.samples.tolist() == [measure(scan.entries[at], False)[0] for at in range(300)] == [800] * 300
 
 
 @pytest.mark.parametrize(("size", "used"), [(16000, 16000), (64000, 16000), (36000, 4000)])
