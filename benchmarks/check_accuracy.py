@@ -95,10 +95,14 @@ def run_each(name: str, rows: list[dict[str, Any]], size: int) -> dict[str, str]
         clips = [recording(row, step.toolkit.manifest) for row in rows]
         for done, clip in enumerate(clips, 1):
             batches = [clip] * size, [clip] + clips[:1] * max(1, size - 1)
-            alone, beside = (session.pool.run(Job(step, tuple(batch))).verdict.value for batch in batches)
-            bad = [verdict for verdict in (alone, beside) if verdict not in ("trained", "filtered")]
-            if bad or beside == "filtered":
-                failing[str(clip.path)] = beside if beside == "filtered" else bad[0]
+            alone, beside = (session.pool.run(Job(step, tuple(batch))) for batch in batches)
+            # Alone, a clip that is left out fails only because it leaves nothing to train on.
+            if beside.verdict == "filtered" or beside.reason_code == "clips_left_out":
+                failing[str(clip.path)] = beside.verdict.value
+            elif bad := [
+                each.verdict for each in (alone, beside) if each.verdict not in ("trained", "filtered")
+            ]:
+                failing[str(clip.path)] = bad[0].value
             if done % 100 == 0:
                 print(f"ran {done} of {len(clips)} clips", file=sys.stderr, flush=True)
     return failing
