@@ -192,6 +192,10 @@ def write_lengths(folder, lengths, text=lambda number: "hello"):
     return folder / "m.json"
 
 
+def samples_of(clip):
+    return clip.samples if type(clip) is SyntheticClip else round(clip.duration * 16000)
+
+
 def failing_if(test, verdict=Verdict.CRASHED):
     return lambda batch: verdict if any(test(clip, batch) for clip in batch.clips) else 1.0
 
@@ -245,7 +249,7 @@ def test_a_filtered_clip_does_not_fail_for_the_empty_batch_that_it_leaves(tmp_pa
 
 def test_a_clip_that_is_left_out_in_silence_is_dropped_and_its_filter_is_no_remedy(tmp_path):
     def run(clips):
-        kept = [(getattr(clip, "samples", 0) or round(clip.duration * 16000)) <= 64000 for clip in clips]
+        kept = [samples_of(clip) <= 64000 for clip in clips]
         if not any(kept):
             return Result(Verdict.CRASHED, "the dataset is empty")
         left_out = Result(Verdict.DROPPED, "", reason_code="clips_left_out")
@@ -314,10 +318,7 @@ def test_a_limit_in_the_thick_of_the_data(tmp_path, paces, most_runs, fails):
     texts = [planted_dataset.sentence(chance, round(n / 16000 * chance.uniform(*paces))) for n in lengths]
 
     def run(clips):
-        sizes = [getattr(clip, "samples", 0) or round(clip.duration * 16000) for clip in clips]
-        seen = [
-            SimpleNamespace(samples=n, text=clip.text or "a") for n, clip in zip(sizes, clips, strict=True)
-        ]
+        seen = [SimpleNamespace(samples=samples_of(clip), text=clip.text or "a") for clip in clips]
         return Result(Verdict.NONFINITE if any(map(fails, seen)) else Verdict.TRAINED, "")
 
     result = check(run, write_lengths(tmp_path, lengths, texts.__getitem__))
@@ -382,10 +383,7 @@ def by_numbers(fails, verdict=Verdict.CRASHED, code=""):
     """A step that needs no files: `fails` is given each clip's samples and text."""
 
     def run(clips):
-        sizes = [
-            clip.samples if type(clip) is SyntheticClip else round(clip.duration * 16000) for clip in clips
-        ]
-        failed = any(fails(size, clip.text or "a") for size, clip in zip(sizes, clips, strict=True))
+        failed = any(fails(samples_of(clip), clip.text or "a") for clip in clips)
         return Result(verdict, "", reason_code=code) if failed else Result(Verdict.TRAINED, "")
 
     return run

@@ -88,9 +88,15 @@ class Fit:
         return min(self.lowest_failure, self.highest_pass), max(self.lowest_failure, self.highest_pass)
 
 
+def _failed_for_text(prober: Prober, members: Array, failure: BatchFailure | None = None) -> Array:
+    """The members that failed, in this way if one is given, and whose audio is not known to be at fault."""
+    failed = [index for index, each in prober.failures.items() if failure in (None, each)]
+    return _only(members, [index for index in failed if index not in prober.bad_audio])
+
+
 def fit_measures(prober: Prober, members: Array, failure: BatchFailure) -> list[Fit]:
     """How well each measure parts the clips that failed in this way from those that trained; best first."""
-    failed = _only(members, [index for index in prober.failures if index not in prober.bad_audio])
+    failed = _failed_for_text(prober, members)
     alike = np.array([prober.failures[index] == failure for index in failed.tolist()])
     passed = _only(members, prober.trained())
 
@@ -115,8 +121,7 @@ def fit_measures(prober: Prober, members: Array, failure: BatchFailure) -> list[
 def _fit_without_bad_audio(prober: Prober, members: Array, failure: BatchFailure) -> list[Fit]:
     """NaN samples fail as a dense transcript does. Taken for one, they would put every clip near a limit."""
     while (fits := fit_measures(prober, members, failure))[0].errors:
-        alike = [i for i, each in prober.failures.items() if each == failure and i not in prober.bad_audio]
-        clips = _only(members, alike)
+        clips = _failed_for_text(prober, members, failure)
         lightest = int(clips[fits[0].measure.scores(prober.scan, clips).argmin()])
         if len(clips) == 1 or not prober.trial_of_audio(lightest):
             break
@@ -253,8 +258,7 @@ def _conclude(
 ) -> None:
     members = findings.open(family.members)
     scores = fit.measure.scores(prober.scan, members)
-    unexplained = [index for index in findings.unexplained(prober, family) if index not in prober.bad_audio]
-    alike = [index for index in unexplained if prober.failures[index] == failure]
+    alike = _failed_for_text(prober, members, failure).tolist()
     if fit.errors > max(3, len(alike) * 0.6):
         findings.settle(prober, alike, Diagnosis("text", family.subject, failure))
         return
