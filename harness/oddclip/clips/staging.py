@@ -1,5 +1,6 @@
 """Writes a batch into a folder: a private file for each clip, with its transcript and speaker."""
 
+import os
 import re
 import zlib
 from collections.abc import Sequence
@@ -54,14 +55,15 @@ def tag_by_content(
     """
     tagged = []
     for position, clip in enumerate(clips):
-        path = folder / clip.file
+        path = os.path.join(folder, clip.file)
         checksum = zlib.crc32(ascii((clip.text, clip.speaker, salt)).encode())
-        if path.exists():
-            checksum = zlib.crc32(path.read_bytes(), checksum)
+        if exists := os.path.exists(path):
+            with open(path, "rb", buffering=0) as stream:
+                checksum = zlib.crc32(stream.read(), checksum)
         stem, dot, suffix = clip.file.partition(".")
         file = f"{stem}-{checksum:08x}{dot}{suffix}"
-        if path.exists():
-            path.rename(folder / file)
+        if exists:
+            os.rename(path, os.path.join(folder, file))
         name = f"{clip.id}-{checksum:08x}" if clip.id == stem or position == altered else clip.id
         tagged.append(replace(clip, id=name, file=file))
     return tagged

@@ -1,7 +1,9 @@
 """What a worker is asked to run, and how that becomes files in its folder and a request on the wire."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +14,7 @@ from oddclip.clips.staging import stage_clips, tag_by_content
 from oddclip.files.tables import Scalar
 from oddclip.runner.settings import show_scalar
 from oddclip.runtimes.facts import Outcome
+from oddclip.runtimes.staging import state_of
 from oddclip.toolkits.commands import FILLED, fill, fill_words, project_of
 from oddclip.toolkits.toolkit import Command, Function, Toolkit
 
@@ -86,22 +89,46 @@ def place_of(order: Order, cwd: Path | None) -> dict[str, Any]:
     }
 
 
-def stage(order: Order, folder: Path, toolkit: Toolkit) -> tuple[list[StagedClip], dict[str, Any]]:
+class HealthyClips:
+    """Stages the clips that go beside each batch. The last case's files move on, if it left them alone."""
+
+    def __init__(self) -> None:
+        self._made_from: object = None
+        self._folder = Path()
+        self._state: list[object] = []
+        self._clips: list[StagedClip] = []
+
+    def stage(self, order: Order, folder: Path) -> list[StagedClip]:
+        made_from = (order.healthy, order.seed, order.alphabet, order.salt)
+        if made_from == self._made_from and state_of(self._folder) == self._state:
+            with suppress(OSError):
+                self._folder = self._folder.rename(folder)
+                return self._clips
+        plain = stage_clips(order.healthy, folder, seed=order.seed, alphabet=order.alphabet, spare=True)
+        clips = tag_by_content(plain, folder, order.salt)
+        earlier = time.time() - 1  # or a write within the clock's same tick would not show
+        for file in folder.iterdir():
+            os.utime(file, (earlier, earlier))
+        self._made_from, self._folder, self._state, self._clips = made_from, folder, state_of(folder), clips
+        return clips
+
+
+def stage(
+    order: Order, folder: Path, toolkit: Toolkit, spares: HealthyClips | None = None
+) -> tuple[list[StagedClip], dict[str, Any]]:
     """Writes the order's data into the new `folder`. Returns its clips, and the request that runs it.
 
     Raises Unalterable for an alteration that cannot be made.
     """
-    (folder / "work").mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "work").mkdir()
     plain = stage_clips(order.clips, folder / "clips", seed=order.seed, alphabet=order.alphabet)
     clips = list(plain)
     if change := order.alteration:
         altered = alter(clips[change.position], folder / "clips", change, order.alphabet)
         clips[change.position] = altered
     clips = tag_by_content(clips, folder / "clips", order.salt, change.position if change else None)
-    healthy = stage_clips(
-        order.healthy, folder / "healthy", seed=order.seed, alphabet=order.alphabet, spare=True
-    )
-    healthy = tag_by_content(healthy, folder / "healthy", order.salt)
+    healthy = (spares or HealthyClips()).stage(order, folder / "healthy")
     request = {
         "folder": folder.name,
         "ranks": order.ranks,

@@ -17,7 +17,7 @@ from oddclip.judge.checks import judge
 from oddclip.progress import task
 from oddclip.runner.guarding import refusal
 from oddclip.runner.launching import CASE_CACHES, WorkerPlan, open_runtime
-from oddclip.runner.orders import Attempt, Order, place_of, stage
+from oddclip.runner.orders import Attempt, HealthyClips, Order, place_of, stage
 from oddclip.runner.placement import torch_misfit
 from oddclip.runtimes.connection import Connection, WorkerLost
 from oddclip.runtimes.facts import Outcome, ProcessFacts
@@ -35,6 +35,8 @@ LEAST_IMPORT_SECONDS = 10.0
 GRACE_SECONDS = 30.0
 # How long a worker that could be copied may go on with its case, before an import is quicker.
 _SECONDS_TO_WAIT = 10.0
+# A case that is over sooner has written little, and the removal of its folder is a real part of its cost.
+_QUICK_SECONDS = 1.0
 _MOST_TRACED = 4 << 20  # characters
 _READY = Outcome(processes=(ProcessFacts("returned"),))
 
@@ -63,6 +65,8 @@ class Worker:
         self.plan = plan
         self.staging: Staging = Staging(origin.staging if isinstance(origin, Worker) else None)
         self._numbers = itertools.count(1)
+        self._healthy = HealthyClips()
+        self._finished: list[Path] = []  # folders that go while the next case runs
         start: Callable[[], Process]
         if isinstance(origin, Worker):
             ask = partial(origin._connection.ask, patience=GRACE_SECONDS)
@@ -100,9 +104,10 @@ class Worker:
 
     def run(self, order: Order, method: Method) -> Attempt:
         folder = self.staging.path / str(next(self._numbers))
+        is_quick = False
         try:
             self.staging.restore_shared()
-            clips, request = stage(order, folder, self.plan.target.toolkit)
+            clips, request = stage(order, folder, self.plan.target.toolkit, self._healthy)
             if order.guard and (refused := refusal(order.guard, clips)):
                 return Attempt(refused, clips, folder)
             request |= place_of(order, self.plan.cwd) | {
@@ -111,7 +116,9 @@ class Worker:
                 "forks": method.isolation == "fork",
                 "may_mount": not os.environ.get("ODDCLIP_MIRROR"),
             }
-            answer = self._connection.ask(request, order.import_timeout + order.timeout + GRACE_SECONDS)
+            patience = order.import_timeout + order.timeout + GRACE_SECONDS
+            answer = self._connection.ask(request, patience, meanwhile=self._remove_finished)
+            is_quick = answer["seconds"] < _QUICK_SECONDS and not answer["disk_full"]
             if order.traced and (folder / TRACE_FILE).is_file():
                 with (folder / TRACE_FILE).open(errors="replace") as stream:
                     answer = {**answer, "trace": stream.read(_MOST_TRACED)}
@@ -119,8 +126,10 @@ class Worker:
             if isinstance(order.code, Command):
                 remove_tree(folder)
                 remove_tree(self.staging.path / "caches")
+            elif is_quick:
+                self._finished.append(folder)
             else:
-                self.staging.discard(folder)
+                remove_tree(folder)
         if order.is_setup:
             self.staging.keep_shared()
         return Attempt(Outcome.from_answer(answer), clips, folder)
@@ -133,6 +142,10 @@ class Worker:
             self._connection.close()
         finally:
             self.staging.remove()
+
+    def _remove_finished(self) -> None:
+        while self._finished:
+            remove_tree(self._finished.pop())
 
 
 class WorkerManager:

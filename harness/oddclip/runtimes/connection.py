@@ -50,7 +50,13 @@ class Connection:
                 raise
         address.unlink(missing_ok=True)
 
-    def ask(self, request: Mapping[str, Any], patience: float, work: Task | None = None) -> dict[str, Any]:
+    def ask(
+        self,
+        request: Mapping[str, Any],
+        patience: float,
+        work: Task | None = None,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> dict[str, Any]:
         """The answer to this very request. `patience` starts anew at each word of an import's progress."""
         assert self._socket is not None
         number = next(self._numbers)
@@ -58,6 +64,8 @@ class Connection:
         self._socket.settimeout(patience)
         try:
             self._socket.sendall(json.dumps({**request, "number": number}, default=str).encode() + b"\n")
+            if meanwhile:
+                meanwhile()
             while (line := self._lines.readline()).endswith(b"\n"):
                 answer: dict[str, Any] = json.loads(without_tags(line.decode()))
                 if answer["number"] != number:

@@ -7,7 +7,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from threading import Lock, Thread
+from threading import Lock
 
 PREFIX = "oddclip-run-"
 _COUNTING = Lock()
@@ -31,37 +31,24 @@ class Staging:
         self.shared.mkdir()
         self._pristine = self.path / "pristine"
         self._shared_state: list[object] = []
-        self._removal: Thread | None = None
 
     def keep_shared(self) -> None:
         """Remembers `shared` as the toolkit's setup left it."""
         shutil.copytree(self.shared, self._pristine, symlinks=True)
-        self._shared_state = _state(self.shared)
+        self._shared_state = state_of(self.shared)
 
     def restore_shared(self) -> None:
         """Undoes whatever a case did to `shared`."""
-        if self.shared.is_dir() and _state(self.shared) == self._shared_state:
+        if self.shared.is_dir() and state_of(self.shared) == self._shared_state:
             return
         remove_tree(self.shared)
         if self._pristine.is_dir():
             shutil.copytree(self._pristine, self.shared, symlinks=True)
         else:
             self.shared.mkdir(parents=True)
-        self._shared_state = _state(self.shared)
-
-    def discard(self, folder: Path) -> None:
-        """Removes a case's folder while the next case runs. At most one is waiting to go."""
-        self._finish_removal()
-        removal = Thread(target=remove_tree, args=(folder,))
-        removal.start()
-        self._removal = removal
-
-    def _finish_removal(self) -> None:
-        if self._removal:
-            self._removal.join()
+        self._shared_state = state_of(self.shared)
 
     def remove(self) -> None:
-        self._finish_removal()
         for folder in self._needed:
             with _COUNTING:
                 folder._users.remove(self)
@@ -83,12 +70,13 @@ def remove_tree(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _state(folder: Path) -> list[object]:
+def state_of(folder: Path) -> list[object]:
+    """Differs once anything in the folder has been changed, and not when the folder is moved."""
     state: list[object] = []
     for parent, folders, files in os.walk(folder):
         for name in folders + files:
             facts = os.lstat(os.path.join(parent, name))
-            state.append((parent, name, facts.st_size, facts.st_ctime_ns))
+            state.append((name, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
     return state
 
 
