@@ -62,6 +62,9 @@ class InProcessPool:
     def __init__(self, run, size):
         self._run, self.size = run, size
 
+    def expect_many(self, toolkit):
+        pass
+
     def run(self, job):
         return self._run(job.clips)
 

@@ -8,7 +8,8 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oddclip.datasets.audio import measure, read_plain
+from oddclip.clips.headers import read_plain
+from oddclip.datasets.audio import measure
 from oddclip.datasets.dataset import Entry
 from oddclip.datasets.scan import measure_chunk, scan_entries
 

@@ -185,6 +185,7 @@ class DatasetChecks(BaseSession):
 
         template = settled(step.command, self.settings).row if step.command else None
         own = own_format(dataset, hints.step_form, template, step.columns)
+        self.pool.expect_many(step.toolkit)
         with tempfile.TemporaryDirectory(prefix="oddclip-check-") as scratch:
             # First: a broken step shows before an hour of reading.
             calibration = calibrate_for(own, step, self.pool, self.settings.ranks or 1, Path(scratch))

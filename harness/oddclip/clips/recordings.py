@@ -11,6 +11,7 @@ from pathlib import Path
 import soundfile
 
 from oddclip.clips.clip import Recording, SyntheticClip
+from oddclip.clips.headers import Header, read_plain
 
 UNKNOWN_LENGTH = 1 << 62  # libsndfile gives the largest count that it has
 _BLOCK = 1 << 16
@@ -53,16 +54,22 @@ def _hushed(path: Path) -> AbstractContextManager[None]:
 
 def measure(recording: Recording) -> Extent:
     try:
-        with _hushed(recording.path), open_audio(recording.path) as file:
-            total = file.frames if file.frames < UNKNOWN_LENGTH else _count(file)
-            rate = file.samplerate
-            start = round(min(max(recording.offset, 0) * rate, total))
-            samples = total - start
-            if recording.duration is not None:
-                samples = round(min(max(recording.duration, 0) * rate, samples))
-            return Extent(samples, rate, file.channels, start, samples < total, file.format, file.subtype)
+        total, rate, channels, encoding = _header(recording.path)
+        start = round(min(max(recording.offset, 0) * rate, total))
+        samples = total - start
+        if recording.duration is not None:
+            samples = round(min(max(recording.duration, 0) * rate, samples))
+        return Extent(samples, rate, channels, start, samples < total, *encoding.split())
     except (soundfile.SoundFileError, OSError, ValueError):
         return Extent(round(min(max(0, recording.duration or 0), 1e9) * SyntheticClip.rate))
+
+
+def _header(path: Path) -> Header:
+    if os.path.isfile(path) and (header := read_plain(str(path))):
+        return header
+    with _hushed(path), open_audio(path) as file:
+        frames = file.frames if file.frames < UNKNOWN_LENGTH else _count(file)
+        return frames, file.samplerate, file.channels, f"{file.format} {file.subtype}"
 
 
 def open_audio(path: Path) -> soundfile.SoundFile:

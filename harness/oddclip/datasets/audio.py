@@ -3,15 +3,23 @@
 import io
 import os
 import re
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
 
+from oddclip.clips.headers import (
+    HEAD_BYTES,
+    Header,
+    count_mp3,
+    id3_size,
+    ogg_page_size,
+    read_ordinary,
+    read_plain,
+)
 from oddclip.clips.recordings import UNKNOWN_LENGTH, quietly
 from oddclip.datasets.dataset import Entry, OutOfReach
-from oddclip.datasets.headers import HEAD_BYTES, Header, count_mp3, id3_size, ogg_page_size, read_ordinary
 from oddclip.datasets.packed import Packed, extent, forget_unpacked, unpack
 
 # Flaws that no step can get past.
@@ -35,16 +43,6 @@ class Kind(NamedTuple):
     def sound(self) -> str:
         channels = {1: "mono", 2: "stereo"}.get(self.channels, f"{self.channels} channels")
         return f"{self.rate / 1000:g} kHz {channels}"
-
-
-def read_plain(path: str) -> Header | None:
-    """None for anything unusual, which libsndfile must judge. Raises OSError if it cannot be opened."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would never open
-    try:
-        head = os.pread(descriptor, HEAD_BYTES, 0)
-        return read_ordinary(head, partial(os.pread, descriptor), os.lseek(descriptor, 0, os.SEEK_END))
-    finally:
-        os.close(descriptor)
 
 
 def _read_packed(source: Packed | bytes | memoryview) -> Header | None:

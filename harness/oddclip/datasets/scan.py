@@ -210,22 +210,24 @@ def scan_entries(entries: Iterable[Entry], *, deep: bool, jobs: int) -> Scan:
 
 
 def _measure_all(readers: "_Readers", spool: Spool, entries: Iterator[Entry], deep: bool) -> Iterator[Chunk]:
-    waiting: deque[Callable[[], Chunk]] = deque()
+    waiting: deque[tuple[Span, Callable[[], Chunk]]] = deque()
     for number, chunk in enumerate(iter(lambda: list(islice(entries, spool.chunk_size)), [])):
         span = spool.add(chunk)
         is_all = number == 0 and len(chunk) < spool.chunk_size
         if readers.jobs == 1 or is_all or (chunk[0].measured and chunk[-1].measured):
             while waiting:
-                yield waiting.popleft()()
+                yield waiting.popleft()[1]()
             yield measure_chunk(chunk, deep)
             continue
-        waiting.append(readers.ask(partial(_measure_span, spool.file.fileno(), span, deep)))
+        waiting.append((span, readers.ask(partial(_measure_span, spool.file.fileno(), span, deep))))
         if len(waiting) > 4 * readers.jobs:
-            yield waiting.popleft()()
-    yield from (answer() for answer in waiting)
+            yield waiting.popleft()[1]()
+    for span, answer in waiting:
+        # A few thousand headers are read in less time than a process takes to start.
+        yield answer() if readers.have_answered() else _measure_span(spool.file.fileno(), span, deep)
 
 
-def _measure_span(spool: int, span: Span, deep: bool, _scratch: int) -> Chunk:
+def _measure_span(spool: int, span: Span, deep: bool, _scratch: int = -1) -> Chunk:
     return measure_chunk(_load(spool, *span), deep)
 
 
@@ -289,6 +291,9 @@ class _Readers:
         self._asked += 1
         return partial(reader.answer, reader.ask(task))
 
+    def have_answered(self) -> bool:
+        return any(reader.has_answered() for reader in self._started)
+
     def close(self) -> None:
         for reader in self._started:
             reader.close()
@@ -303,7 +308,7 @@ class _Reader:
     def __init__(self, spool: int) -> None:
         self._pipe, theirs = Pipe()
         self._scratch = tempfile.TemporaryFile()  # noqa: SIM115
-        self._asked, self._answered = count(), count()
+        self._asked, self._answered = count(), 0
         self._answers: dict[int, Any] = {}
         with theirs:
             call = f"serve({theirs.fileno()}, {self._scratch.fileno()}, {os.getpid()})"
@@ -322,10 +327,14 @@ class _Reader:
             self._pipe.send(task)
         return next(self._asked)
 
+    def has_answered(self) -> bool:
+        return self._answered > 0 or self._pipe.poll()
+
     def answer(self, number: int) -> Any:
         try:
             while number not in self._answers:
-                self._answers[next(self._answered)] = self._pipe.recv()
+                self._answers[self._answered] = self._pipe.recv()
+                self._answered += 1
         except (EOFError, ConnectionError) as error:
             raise HarnessError("a process that read audio was killed; try again with fewer --jobs") from error
         if isinstance(answer := self._answers.pop(number), Exception):

@@ -57,16 +57,17 @@ class Clues:
     def names_clip(self, text: str) -> bool:
         """With no names to go by, any audio file counts."""
         known = self.clips or self.other_names
-        return bool((self._naming if known else AUDIO_FILE).search(text))
+        return bool((self._naming(text) if known else AUDIO_FILE).search(text))
 
     def named_in(self, text: str) -> list[StagedClip]:
         """The clips whose id or file the text holds."""
-        found = {part for name in self._naming.findall(text) for part in (name, name.rpartition("/")[2])}
+        names = self._naming(text).findall(text)
+        found = {part for name in names for part in (name, name.rpartition("/")[2])}
         return [clip for clip in self.clips if clip.id in found or clip.file in found]
 
     def prose(self, text: str) -> str:
         """The text without names and paths, whose words and digits say nothing."""
-        return without_paths(_SCRIPT_CHANGES.sub(" ", self._naming.sub(" ", text)), " ")
+        return without_paths(_SCRIPT_CHANGES.sub(" ", self._naming(text).sub(" ", text)), " ")
 
     def quote_in(self, text: str, among: Collection[str] | None = None) -> Quote:
         """The best quote of a clip that the text names, or else of any whose id is `among` these."""
@@ -182,9 +183,13 @@ class Clues:
         return not set(text) <= {letter for clip in self.healthy_clips for letter in clip.text}
 
     @cached_property
-    def _naming(self) -> re.Pattern[str]:
+    def _names(self) -> list[str]:
         names = [*self.other_names, *(name for clip in self.clips for name in (clip.id, clip.file))]
-        return _naming(tuple(filter(_is_a_name, names)))
+        return list(filter(_is_a_name, names))
+
+    def _naming(self, text: str) -> re.Pattern[str]:
+        """Most texts hold no name, and so share one pattern, which takes a millisecond to compile."""
+        return _naming(tuple(name for name in self._names if name in text))
 
 
 def lines_of(log: str) -> list[str]:

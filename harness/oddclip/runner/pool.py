@@ -22,6 +22,7 @@ from oddclip.runner.settings import Settings
 from oddclip.runner.sharing import Shared
 from oddclip.runner.stretches import stretches
 from oddclip.runtimes.worker.huge_pages import WORTH_IT_AFTER_FORKS
+from oddclip.toolkits.toolkit import Toolkit
 
 _MEMORY_OF_A_WORKER = 2 << 30
 _SECONDS_TO_STOP = 10
@@ -91,6 +92,10 @@ class Pool:
             runner.close()
         self._shared.gpu_faults.clear()
 
+    def expect_many(self, toolkit: Toolkit) -> None:
+        """Before its first run: its workers then make their forks quicker while they import."""
+        self._shared.family.forks_often.add(toolkit)
+
     def run(self, job: Job) -> Result:
         with self._borrowed() as runner:
             result = runner.run_job(job)
@@ -125,9 +130,9 @@ class Pool:
     def run_stretches(self, jobs: Sequence[Job]) -> Generator[tuple[int, Run], None, None]:
         """As `run_each`, for jobs that are sorted by step: each runner keeps to a stretch of them."""
         counts = Counter(job.step.toolkit for job in jobs)
-        self._shared.family.forks_often.update(
-            toolkit for toolkit, count in counts.items() if count >= WORTH_IT_AFTER_FORKS
-        )
+        for toolkit, count in counts.items():
+            if count >= WORTH_IT_AFTER_FORKS:
+                self.expect_many(toolkit)
         return self._run(jobs, stretches(len(jobs), self.size), None)
 
     def _run(

@@ -34,8 +34,8 @@ def die_with_parent():
 def volunteer_for_oom_kill():
     # type: () -> None
     try:
-        with open("/proc/self/oom_score_adj", "w") as stream:
-            stream.write("1000")
+        with open("/proc/self/oom_score_adj", "wb", 0) as stream:
+            stream.write(b"1000")
     except EnvironmentError:
         pass
 
@@ -191,7 +191,7 @@ def _children_by_parent():
 def _read(path):
     # type: (str) -> str
     try:
-        with open(path, "rb") as stream:
+        with open(path, "rb", 0) as stream:
             return str(stream.read().decode("ascii", "ignore"))
     except EnvironmentError:
         return ""

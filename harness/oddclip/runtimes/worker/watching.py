@@ -25,6 +25,7 @@ if MYPY:
 SHOW_STACK = signal.SIGURG
 HOOK_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook")
 _ORDERS = "ODDCLIP_WATCH"
+_faulthandler = None if wire.PYTHON_2 else importlib.import_module("faulthandler")  # type: Any
 
 
 def pass_on(orders):
@@ -92,10 +93,9 @@ def start(orders, record):
 
 def show_stack_on_request():
     # type: () -> None
-    if not wire.PYTHON_2:
-        faulthandler = importlib.import_module("faulthandler")
-        faulthandler.enable(2)
-        faulthandler.register(SHOW_STACK, 2)
+    if _faulthandler:
+        _faulthandler.enable(2)
+        _faulthandler.register(SHOW_STACK, 2)
 
 
 def _watch_exit(record):

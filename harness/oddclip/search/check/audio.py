@@ -60,8 +60,16 @@ def sort_kinds(prober: Prober, findings: Findings) -> list[Family]:
         members = np.sort(np.concatenate([clips for clips, _ in found]))
         families.append(Family(kind, _subject(scan, kind), members, tuple(anchor for _, anchor in found)))
         if len(members) <= _FEW:
-            prober.trials(members.tolist())
+            prober.trials(_extremes_first(scan, members))
     return families
+
+
+def _extremes_first(scan: Scan, members: Array) -> list[int]:
+    """Once these have passed under probes, the others need none."""
+    seconds, characters = scan.seconds[members], scan.columns["characters"][members]
+    density = characters / np.maximum(seconds, 1e-4)
+    extremes = members[[seconds.argmin(), seconds.argmax(), characters.argmax(), density.argmax()]]
+    return list(dict.fromkeys([*extremes.tolist(), *members.tolist()]))
 
 
 def _is_graded(prober: Prober, kind: Kind) -> bool:
@@ -149,9 +157,12 @@ _SIDES: dict[str, Literal["least", "most"]] = {"too-short": "least", "too-long":
 
 def by_length(scan: Scan, members: Array) -> tuple[Array, Array]:
     """The distinct lengths in order, and for each the clip with the shortest transcript."""
-    order = members[np.lexsort((scan.columns["characters"][members], scan.samples[members]))]
-    lengths, firsts = np.unique(scan.samples[order], return_index=True)
-    return lengths, order[firsts]
+    lengths, rungs = np.unique(scan.samples[members], return_inverse=True)
+    # The count of characters and the place in one number, which saves two sorts.
+    ranks = scan.columns["characters"][members].astype(np.int64) * len(members) + np.arange(len(members))
+    least = np.full(len(lengths), np.iinfo(np.int64).max)
+    np.minimum.at(least, rungs, ranks)
+    return lengths, members[least % max(len(members), 1)]
 
 
 class Ladder:

@@ -1,7 +1,7 @@
 """Runs a dataset's clips through the step, alone and beside a healthy one."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -31,6 +31,7 @@ from oddclip.toolkits.toolkit import Step
 
 ALONE, BESIDE = "alone", "beside"
 BOTH = (ALONE, BESIDE)
+_LOUD = (Verdict.CRASHED, Verdict.REJECTED, Verdict.NONFINITE)
 _FIRST_ROWS = 64
 _STAGING_SECONDS = 0.01  # the copies and the fork, which a result's time leaves out
 
@@ -130,6 +131,8 @@ class Prober:
         self._healthy_without_row: Recording | None = None
         self.healthy_kind = Kind(SyntheticClip.rate, 1)
         self.healthy_seconds = 3.0
+        # A healthy clip does not cure these, so they are not the work of a loader that was left with none.
+        self._in_any_batch: set[BatchFailure] = set()
         self._scratch = scratch
         self._envelopes: dict[tuple[Kind, str], Envelope] = defaultdict(Envelope)
         self.probes_all = False  # once a probe has found something, its limits are being searched for
@@ -145,8 +148,7 @@ class Prober:
         for start in range(0, len(indices), size):
             wave = indices[start : start + size]
             try:
-                for batch in batches:
-                    self._try([each for each in wave if self._is_due(self.tried.get(each, {}), batch)], batch)
+                self._try_each(wave, batches)
             except Stopped:
                 for index in set(wave).difference(self.failures):
                     self.tried.pop(index, None)  # half a trial decides nothing
@@ -155,6 +157,8 @@ class Prober:
             for index in wave:
                 if failure := _decisive(self.tried.get(index, {})):
                     self.failures[index] = failure
+                    if failure.verdict in _LOUD and _is_alike_in_both(self.tried[index]):
+                        self._in_any_batch.add(failure)
 
     def trial_of_audio(self, index: int) -> BatchFailure | None:
         """Runs a clip that failed again with a harmless transcript, to tell which of the two is at fault."""
@@ -210,31 +214,43 @@ class Prober:
         return [index for index in self.tried if index not in self.failures]
 
     def _is_due(self, answers: Answers, batch: str) -> bool:
-        if batch in answers or (batch == BESIDE and self.healthy is None):
+        if batch in answers:
+            return False
+        if batch == BESIDE and (self.healthy is None or answers.get(ALONE) in self._in_any_batch):
             return False
         return not any(failure and failure.is_slow for failure in answers.values())
 
-    def _try(self, indices: list[int], batch: str) -> None:
+    def _try_each(self, wave: Sequence[int], batches: Sequence[str]) -> None:
+        def due(batch: str) -> list[int]:
+            return [index for index in wave if self._is_due(self.tried.get(index, {}), batch)]
+
+        # What a step cuts or skips in a clip alone, it does beside another too. So one batch is probed.
+        is_twice = len(batches) > 1 and not self.probes_all
+        unprobed = set(due(ALONE)) & set(due(BESIDE)) if is_twice else set()
+        for batch in batches:
+            self._try(due(batch), batch, unprobed if batch == ALONE else ())
+        if self.probes_all:  # a probe has found something, and it may not take a second clip
+            self._try([index for index in sorted(unprobed) if self.tried[index].get(ALONE) is None], ALONE)
+
+    def _try(self, indices: list[int], batch: str, unprobed: Container[int] = ()) -> None:
         if indices:
             self._clear_scratch()
         clips = [self.recording(index) for index in indices]
-        # `tried` keeps the answers in far less memory than whole results would take.
-        envelopes = [self._envelopes[self.scan.kind(index), batch] for index in indices]
         sizes = [
             (float(self.scan.seconds[i]), clip.text or "") for i, clip in zip(indices, clips, strict=True)
         ]
-        jobs = [
-            self._job(self._batch_of(clip, batch), probes=self.probes_all or not envelope.holds(*size))
-            for clip, envelope, size in zip(clips, envelopes, sizes, strict=True)
-        ]
+        jobs = []
+        for index, clip, size in zip(indices, clips, sizes, strict=True):
+            is_new = index not in unprobed and not self._envelopes[self.scan.kind(index), batch].holds(*size)
+            jobs.append(self._job(self._batch_of(clip, batch), probes=self.probes_all or is_new))
+        # `tried` keeps the answers in far less memory than whole results would take.
         answers = self._run(jobs, batch, memo=False)
-        for index, clip, envelope, size, failure in zip(
-            indices, clips, envelopes, sizes, answers, strict=True
-        ):
+        for index, clip, size, failure in zip(indices, clips, sizes, answers, strict=True):
             self.tried.setdefault(index, {})[batch] = failure
-            if failure is None:
+            if failure is None and index not in unprobed:
                 self._adopt(index, clip)
-                envelope.add(*size)
+                for each in {ALONE, batch}:
+                    self._envelopes[self.scan.kind(index), each].add(*size)
 
     def _job(self, clips: Sequence[ClipSpec], *, probes: bool) -> Job:
         """With `probes`, the settings still have the last word."""
@@ -280,6 +296,11 @@ class Prober:
                 seen.verdict, seen.signature, seen.message, batch, bool(result.objection), result.reason_code
             )
             yield None if result.verdict == Verdict.TRAINED else failure
+
+
+def _is_alike_in_both(answers: Answers) -> bool:
+    beside = answers.get(BESIDE)
+    return beside is not None and replace(beside, batch=ALONE) == answers.get(ALONE)
 
 
 def _decisive(answers: Answers) -> BatchFailure | None:

@@ -138,11 +138,10 @@ _NEAR = 1.25  # a clip that trains shows a limit if one that fails has at most t
 def search_transcripts(prober: Prober, findings: Findings, family: Family) -> None:
     """Runs the most extreme clips left, and finds the limit behind each failure, until none fails."""
     while True:
-        failed = [
-            index for index in findings.unexplained(prober, family) if not audio_is_at_fault(prober, index)
-        ]
-        if failed:
-            _find_limit(prober, findings, family, prober.failures[failed[0]])
+        unexplained = findings.unexplained(prober, family)
+        failed = (prober.failures[index] for index in unexplained if not audio_is_at_fault(prober, index))
+        if failure := next(failed, None):  # its limit explains the others like it, at no run for each
+            _find_limit(prober, findings, family, failure)
         elif not _screen(prober, findings, family):
             return
 

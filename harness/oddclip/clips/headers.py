@@ -3,13 +3,25 @@
 Each reader gives exactly what libsndfile would, or None for anything unusual, which libsndfile must judge.
 """
 
+import os
 import struct
 from collections.abc import Callable
+from functools import partial
 
 Header = tuple[int, int, int, str]  # frames, rate, channels, encoding
 Read = Callable[[int, int], bytes]  # so many bytes, from this place
 
 HEAD_BYTES = 160
+
+
+def read_plain(path: str) -> Header | None:
+    """None for anything unusual, which libsndfile must judge. Raises OSError if it cannot be opened."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would never open
+    try:
+        head = os.pread(descriptor, HEAD_BYTES, 0)
+        return read_ordinary(head, partial(os.pread, descriptor), os.lseek(descriptor, 0, os.SEEK_END))
+    finally:
+        os.close(descriptor)
 
 
 def read_ordinary(head: bytes, read: Read, size: int) -> Header | None:
