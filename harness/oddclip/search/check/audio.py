@@ -181,7 +181,14 @@ class Ladder:
         if rung not in self.answers:
             index = int(self.clips[rung])
             failure = self._prober.trial(index)
-            self.answers[rung] = failure if failure and audio_is_at_fault(self._prober, index) else None
+            is_audio = failure and (self._lies_amid(rung, failure) or audio_is_at_fault(self._prober, index))
+            self.answers[rung] = failure if is_audio else None
+
+    def _lies_amid(self, rung: int, failure: BatchFailure) -> bool:
+        """Whether the nearest rungs on both sides failed in this way for their audio."""
+        below = max((each for each in self.answers if each < rung), default=rung)
+        above = min((each for each in self.answers if each > rung), default=rung)
+        return self.answers.get(below) == failure == self.answers.get(above)
 
     def bisect(self) -> None:
         while len(self.stretches()) <= _MOST_STRETCHES:
@@ -202,8 +209,8 @@ def search_lengths(prober: Prober, findings: Findings, family: Family) -> None:
     ladder = Ladder(prober, family, members)
     top = len(ladder.lengths) - 1
     # One clip in each octave too: a toolkit may pass over an empty clip, and crash on a short one.
-    octaves = np.unique(np.log2(ladder.lengths + 0.5).astype(int), return_index=True)[1]
-    for rung in (0, top, *(octaves.tolist() if family.is_plain else ())):
+    octaves = np.unique(np.log2(ladder.lengths + 0.5).astype(int), return_index=True)[1][:-1]  # but the top's
+    for rung in (0, top, *(octaves[::-1].tolist() if family.is_plain else ())):
         ladder.climb(rung)
     ladder.bisect()
     for stretch in ladder.stretches():
