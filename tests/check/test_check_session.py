@@ -4,13 +4,15 @@ import json
 import logging
 import shutil
 
+import numpy as np
 import pytest
+import soundfile
 
 import sample_datasets as samples
 from oddclip import Session, UsageError
 
 STEP = """
-import wave
+import wave, zlib
 
 def step(batch):
     for clip in batch.clips:
@@ -23,6 +25,10 @@ def filtering(batch):
     if len(kept) < len(batch.clips):
         print("WARNING: skipped %d clips that are too short" % (len(batch.clips) - len(kept)))
     return {"loss": 1.0, "used": len(kept)}
+
+def cutting(batch):
+    heard = b"".join(wave.open(clip.path).readframes(80000) for clip in batch.clips)
+    return zlib.crc32(heard + "".join(clip.text for clip in batch.clips).encode())
 """
 
 
@@ -120,3 +126,15 @@ def test_a_late_stray_byte_is_named_in_a_note(session, tmp_path):
     assert not any("U+FFFD" in note for note in session.check("mine.py:step", manifest, budget=1).notes)
     manifest.write_bytes(whole + row.rstrip() + b"caf\xe9\n")
     assert "not UTF-8, first on line 402" in session.check("mine.py:step", manifest, budget=1).notes[0]
+
+
+def test_clips_that_are_cut_in_silence_fail_alone_although_probes_start_beside_another(session, tmp_path):
+    rows = []
+    for seconds in (1, 2, 3, 4, 7, 8, 9):
+        soundfile.write(tmp_path / f"{seconds}.wav", np.sin(np.arange(16000 * seconds)) / 4, 16000)
+        rows.append(json.dumps({"audio_filepath": f"{seconds}.wav", "text": "hello"}))
+    (tmp_path / "train.json").write_text("\n".join(rows))
+    report = session.check("mine.py:cutting", tmp_path / "train.json")
+    assert {clip.id: (clip.verdict, clip.batch) for clip in report.failing} == dict.fromkeys(
+        "789", ("dropped", "alone")
+    )

@@ -24,6 +24,7 @@ from oddclip.judge.verdict import Verdict
 from oddclip.reports.check import CheckReport, merge_shards
 from oddclip.reports.check_text import check_page, check_text
 from oddclip.runner.result import Result
+from oddclip.search.check.audio import by_length
 from oddclip.toolkits.commands import command_step
 from oddclip.toolkits.toolkit import Function, Step, Toolkit
 
@@ -114,11 +115,11 @@ def planted_result(planted, runs_of):
     return check(runs_of(planted_dataset.step), planted, deep=True)
 
 
-def test_it_names_exactly_the_clips_that_fail_in_at_most_1000_runs(planted, planted_result):
+def test_it_names_exactly_the_clips_that_fail_in_at_most_450_runs(planted, planted_result):
     expected = really_failing(planted)
     assert len(expected) > 300
     assert ids(planted_result) == expected
-    assert planted_result["runs"] <= 1000
+    assert planted_result["runs"] <= 450
     assert planted_result["undecided"] == []
     assert {row["basis"] for row in planted_result["failing"]} == {"run", "inferred"}
 
@@ -496,3 +497,13 @@ def test_the_page_lists_every_failing_clip_and_a_transcript_that_is_at_fault(tmp
     assert all(
         words in page for words in ("--report", "--write", "audio: audio_filepath", "Vouched for 100%")
     )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_length_is_stood_for_by_its_first_clip_with_the_shortest_transcript(seed):
+    samples, characters, chosen = np.random.default_rng(seed).integers(0, 1 + seed, (3, 60))
+    members = np.flatnonzero(chosen)
+    scan = SimpleNamespace(samples=samples, columns={"characters": characters})
+    lengths, clips = by_length(scan, members)
+    assert lengths.tolist() == sorted(set(samples[members]))
+    assert clips.tolist() == [min(members[samples[members] == n], key=characters.item) for n in lengths]

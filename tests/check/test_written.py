@@ -304,6 +304,20 @@ def test_the_cuts_of_a_shar_go_as_written_unless_they_need_another_tar(
     assert ([clip.id for clip in report.failing], report.read.rows) == (failing, rows)
 
 
+@pytest.mark.parametrize(("shard", "failing"), [(None, ["b"]), ("1/2", []), ("2/2", ["b"])])
+def test_the_cuts_of_a_shar_get_the_fields_that_are_kept_beside_them(session, tmp_path, shard, failing):
+    folder = write_shar(tmp_path, [shar_cut("a")], [shar_cut(name) | {"custom": {"x": 1}} for name in "bcd"])
+    corpora.put(folder / "lang.000000.jsonl", jsonl({"cut_id": "a", "lang": "en"}).encode())
+    rows = {"cut_id": "b", "lang": "xx"}, {"cut_id": "c", "lang": "de"}, {"cut_id": "d"}
+    corpora.put(folder / "lang.000001.jsonl", jsonl(*rows).encode())
+    (script := tmp_path.with_name("languages.py")).write_text(
+        "import json, sys\n"
+        "assert {'x': 1, 'lang': 'xx'} not in [json.loads(cut).get('custom') for cut in open(sys.argv[1])]"
+    )
+    report = session.check(f"python {script} {{lhotse}}", folder, shard=shard)
+    assert [clip.id for clip in report.failing] == failing
+
+
 def test_a_command_in_any_track_is_not_left_for_the_step_to_run(check):
     piped = cut("n", sources=[{"type": "command", "channels": [0], "source": "cat a.wav"}])
     report = check(

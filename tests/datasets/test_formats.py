@@ -237,6 +237,14 @@ def test_numbers(text, number):
     assert read_number(text, "duration") == number
 
 
+@pytest.mark.parametrize("count", ["16000", "16,000", "1.6E+04", "1,60e+04"])
+def test_fairseqs_counts_as_a_spreadsheet_saves_them(tmp_path, count):
+    (tmp_path / "train.tsv").write_text(f"{tmp_path}\na.wav\t{count}\nb.wav\t{count}\n")
+    assert [entry.duration for entry in open_dataset(tmp_path / "train.tsv", Hints()).entries()] == [
+        16000
+    ] * 2
+
+
 def test_a_count_has_no_decimals():
     assert {read_number(text, "samples", whole=True) for text in ("16.000", "16,000", "16 000")} == {16000}
 

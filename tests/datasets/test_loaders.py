@@ -1,6 +1,8 @@
 """Each format's own library writes a corpus, or opens its copy without the clip of 800 samples."""
 
 import json
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -281,3 +283,19 @@ def test_gigaspeechs_own_reader_and_lhotses_of_wenetspeech(tmp_path, run):
         found = [[[round(16000 * seconds), text] for seconds, text in each] for each in (giga, wenet)]
     """
     assert run("lhotse", code, requirements=("speechcolab==0.0.6a0",)) == [LEFT] * 2
+
+
+@pytest.mark.weekly
+def test_deepspeechs_reader_as_coqui_stt_keeps_it(tmp_path):
+    """Its own pins need Python 3.7, and its reader works without them."""
+    cleaned(manifests.deepspeech(tmp_path), "clean.csv")
+    install = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable, "--target", tmp_path]
+    subprocess.run([*install, "tensorflow-cpu", "miniaudio", "pyogg", "semver"], check=True)
+    subprocess.run([*install, "--no-deps", "coqui-stt-training==1.4.0"], check=True)
+    code = (
+        "import json; from coqui_stt_training.util.sample_collections import samples_from_source as read\n"
+        "clips = [each.unpack() for each in read('clean.csv', labeled=True)]\n"
+        "print(json.dumps([[round(each.duration * 16000), each.transcript] for each in clips]))"
+    )
+    found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert json.loads(found) == [[size, text] for _, size, text in manifests.CLIPS if size != 800]

@@ -119,11 +119,12 @@ def test_transcripts_are_counted_as_a_plain_loop_would(texts):
     assert chunk.alphabet == set("".join(texts))
 
 
-def test_parallel_readers_keep_the_order(tmp_path):
+@pytest.mark.parametrize("count", [2500, 12000])  # the few are read before a reader has started
+def test_parallel_readers_keep_the_order(tmp_path, count):
     (tmp_path / "a.wav").write_bytes(encoded(NOISE))
-    entries = [Entry(n, str(tmp_path / "a.wav"), offset=0, duration=n, in_samples=True) for n in range(2500)]
+    entries = [Entry(n, str(tmp_path / "a.wav"), offset=0, duration=n, in_samples=True) for n in range(count)]
     scan = scan_entries(entries, deep=False, jobs=2)
-    assert scan.samples.tolist() == list(range(2500))
+    assert scan.samples.tolist() == list(range(count))
     assert scan.entries[2049] == entries[2049]
 
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -141,3 +142,46 @@ def test_a_process_that_survives_sigkill_is_left_behind(project, monkeypatch, ca
         for pid in filter(is_alive, spared):
             kill(pid, signal.SIGKILL)
     assert "does not end on SIGKILL" in caplog.text
+
+
+HEALTHY_CLIPS = """
+import zlib
+
+def step(batch):
+    checksum = zlib.crc32(b"".join(open(clip.path, "rb").read() for clip in batch.healthy))
+    path = batch.healthy[0].path
+    if short(batch):
+        {}
+    return checksum + len(os.listdir(os.path.dirname(path)))
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "pass",
+        "open(path, 'r+b').write(b'RIFX')",
+        "os.rename(path, path + '.old')",
+        "open(path + '.npy', 'w')",
+        "import shutil; shutil.rmtree(os.path.dirname(path)); return 1",
+    ],
+)
+def test_each_case_gets_the_healthy_clips_as_they_were_made(project, body):
+    step = project.step(HEALTHY_CLIPS.format(body))
+    with project.runner(no_probes=True) as runner:
+        first, *_, last = (runner.run(step, parse_clips([clip])) for clip in ("2s", "100", "2s"))
+    assert (last.verdict, last.loss) == ("trained", first.loss)
+    assert project.result(step, "2s", seed=1).loss != first.loss
+
+
+@pytest.mark.parametrize(("seconds", "kept"), [(0, 1), (1.1, 0)])
+def test_only_a_quick_cases_files_stay_until_the_next_case(project, seconds, kept):
+    step = project.step(
+        "def step(batch):\n    open(batch.workdir + '/model', 'w')\n"
+        "    open('staging', 'w').write(os.path.dirname(batch.shared))\n"
+        f"    time.sleep({seconds} * len(short(batch)))\n    return 1.0"
+    )
+    with project.runner(no_probes=True) as runner:
+        assert all(runner.run(step, parse_clips([clip])).passed for clip in ("1s", "2s", "100"))
+        staging = Path((project.folder / "staging").read_text())
+        assert len(list(staging.glob("*/work/model"))) <= kept

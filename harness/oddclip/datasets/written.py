@@ -257,9 +257,18 @@ class RowFile:
     dataset: Dataset
     layout: Layout
     saving: Saving
+    shar: SharShard | None = None  # whose cuts these are
 
     def lines(self, entries: Iterator[Entry], places: slice) -> Iterator[tuple[Entry, str]]:
         """Each entry with its row, which has a line end. `places` are theirs among the file's entries."""
+        customs = islice(self.shar.custom_values() if self.shar else (), places.start, None, places.step)
+        for entry, row in self._own_lines(entries, places):
+            if (custom := next(customs, None)) and not entry.broken:
+                cut = _tolerantly(row.strip())
+                row = to_json(cut | {"custom": (cut.get("custom") or {}) | custom}) + "\n"
+            yield entry, row
+
+    def _own_lines(self, entries: Iterator[Entry], places: slice) -> Iterator[tuple[Entry, str]]:
         dataset = self.dataset
         path = dataset.recordings if isinstance(dataset, lhotse.Lhotse) else None
         if isinstance(dataset, JsonRows) and (dataset.document or path):
@@ -368,8 +377,8 @@ def _row_file(dataset: Dataset, form: str, template: str) -> RowFile | None:
     layout: Layout | None = None
     saving = Saving(".json" if form == "nemo" else ".jsonl")
     header, _, template = template.replace("\\t", "\t").replace("\\n", "\n").rpartition("\n")
-    if isinstance(dataset, SharShard) and dataset.has_only_audio:
-        dataset = dataset.manifest
+    shar = dataset if isinstance(dataset, SharShard) and dataset.has_only_audio else None
+    dataset = shar.manifest if shar else dataset
     if isinstance(dataset, lhotse.Lhotse):
         layout = CutLayout(dataset) if form == "lhotse" and "recordings" not in dataset.format else None
     elif isinstance(dataset, JsonRows) and dataset.format != json_rows.SPEECHBRAIN:
@@ -396,7 +405,7 @@ def _row_file(dataset: Dataset, form: str, template: str) -> RowFile | None:
     if not layout:
         return None
     codec = encoding_of(dataset.path)
-    return RowFile(dataset, layout, replace(saving, codec="utf-8" if "utf" in codec else codec))
+    return RowFile(dataset, layout, replace(saving, codec="utf-8" if "utf" in codec else codec), shar)
 
 
 def _alias(name: str) -> str:

@@ -16,7 +16,7 @@ from oddclip.errors import UsageError
 
 _LABELS = (".wrd", ".ltr", ".phn", ".km", ".lengths")
 _TEXTS = _LABELS[:3]
-_ROW = re.compile(r"""[^\t;,|]+\.\w+(?::\d+:\d+)?"? *([\t;,]) *"?\d[\d.,'\s]*"?[\t;, ]*""")
+_ROW = re.compile(r"""[^\t;,|]+\.\w+(?::\d+:\d+)?"? *([\t;,]) *"?\d[\d.,'\s]*(?:[eE]\+?\d+)?"?[\t;, ]*""")
 _FILLER = ' \t;,"'
 
 

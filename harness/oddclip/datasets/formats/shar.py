@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from oddclip.datasets.corpus import Content, Place, Shard, shards_beside
 from oddclip.datasets.dataset import Entry, Hints, OutOfReach
 from oddclip.datasets.folders import new_folder
 from oddclip.datasets.formats.lhotse import Lhotse
 from oddclip.datasets.lines import copy_without, dropped_lines, read_lines
+from oddclip.datasets.members import read_members
 from oddclip.datasets.tars import DamagedError, Member, Tar, copy_members
 from oddclip.errors import UsageError
 
@@ -63,6 +65,15 @@ class SharShard(Shard):
     def has_only_audio(self) -> bool:
         """Whether its cuts can be loaded without another tar file, such as one of features."""
         return bool(self.recording) and not any(".tar" in file.suffixes for file in self.fields)
+
+    def custom_values(self) -> Iterator[dict[str, Any]]:
+        """For each cut, what lhotse adds to it from the other fields. They must be JSON lines."""
+        names = [file.name.partition(".")[0] for file in self.fields]
+        for items in zip(*(read_members(file, False) for file in self.fields), strict=False):
+            rows = (each.value if isinstance(each.value, dict) else {} for each in items)
+            yield {
+                name: row[name] for name, row in zip(names, rows, strict=True) if row.get(name) is not None
+            }
 
     def _cuts(self) -> Iterator[Entry]:
         return self.manifest.entries()
