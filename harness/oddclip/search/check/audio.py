@@ -137,7 +137,8 @@ def _blame(prober: Prober, kind: Kind, probes: list[int]) -> tuple[str, str]:
         nearest = probes[int(seconds.argmax() if too_short else seconds.argmin())]
         samples = round(float(prober.scan.seconds[nearest]) * healthy.rate)
         usual = SyntheticClip(samples, rate=healthy.rate, channels=healthy.channels, chars=1)
-        if prober.experiment(usual) == prober.failures[nearest]:
+        failure = prober.failures[nearest]
+        if prober.experiment(usual, [failure.batch or ALONE]) == failure:
             return "too-short" if too_short else "too-long", kind.sound
     if kind.row and kind._replace(row=healthy.row) == healthy:
         return "misfit" if _is_graded(prober, kind) else "row", kind.row
