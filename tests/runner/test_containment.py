@@ -185,3 +185,25 @@ def test_only_a_quick_cases_files_stay_until_the_next_case(project, seconds, kep
         assert all(runner.run(step, parse_clips([clip])).passed for clip in ("1s", "2s", "100"))
         staging = Path((project.folder / "staging").read_text())
         assert len(list(staging.glob("*/work/model"))) <= kept
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_the_child_that_waits_for_the_next_case_runs_it_or_is_replaced(project, is_killed):
+    step = project.step(
+        "def step(batch):\n    open('worker', 'w').write(str(os.getppid()))\n    return os.getpid()"
+    )
+
+    def child_left_after(result):
+        eventually(lambda: not Path(f"/proc/{result.loss:.0f}").exists())
+        worker = (project.folder / "worker").read_text()
+        return int(Path(f"/proc/{worker}/task/{worker}/children").read_text())
+
+    with project.runner(no_probes=True) as runner:
+        waiting = child_left_after(runner.run(step, parse_clips(["1s"])))
+        if is_killed:
+            os.kill(waiting, signal.SIGKILL)
+            eventually(lambda: not is_alive(waiting))
+        second = runner.run(step, parse_clips(["2s"]))
+        assert (second.verdict, second.loss == waiting) == ("trained", not is_killed)
+        waiting = child_left_after(second)
+    assert not is_alive(waiting)

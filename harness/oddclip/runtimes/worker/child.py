@@ -1,5 +1,6 @@
 """The life of one child, and of its copies if there are ranks: from the fork to the last word."""
 
+import fcntl
 import os
 import resource
 import signal
@@ -8,7 +9,7 @@ import sys
 import tempfile
 import time
 
-from . import cuda, machine, processes, surroundings, watching
+from . import cuda, machine, processes, surroundings, watching, wire
 from .batch import Batch, read_returned
 from .command import Command
 from .exceptions import describe_current
@@ -18,15 +19,55 @@ from .record import Record, flush
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, Optional
+    from typing import Any, Callable, Dict, List, Optional
 
 
-def live(staging, request, log):
-    # type: (str, Dict[str, Any], int) -> None
+class Child(object):
+    """A fork that waits for its request, so it can be made while the case before it runs."""
+
+    def __init__(self, staging, unwanted):
+        # type: (str, List[int]) -> None
+        """It closes the `unwanted` descriptors. What it prints can be read from `log`."""
+        self.log, log_end = os.pipe()
+        fcntl.fcntl(self.log, fcntl.F_SETFD, fcntl.FD_CLOEXEC)
+        requests, self._requests = os.pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                for descriptor in unwanted + [self.log, self._requests]:
+                    os.close(descriptor)
+                _isolate(log_end)
+                request = wire.receive(requests)
+                os.close(requests)
+                _live(staging, request)
+            finally:
+                os._exit(1)
+        os.close(log_end)
+        os.close(requests)
+
+    def start(self, request):
+        # type: (Dict[str, Any]) -> None
+        try:
+            wire.send(self._requests, request)
+        except OSError:
+            pass  # it was killed, as its supervisor will see
+        os.close(self._requests)
+
+    def dismiss(self):
+        # type: () -> None
+        """In place of `start`."""
+        processes.kill(self.pid)
+        processes.reap(self.pid)
+        os.close(self._requests)
+        os.close(self.log)
+
+
+def _live(staging, request):
+    # type: (str, Dict[str, Any]) -> None
     """Never returns."""
     try:
         record = Record(os.path.join(staging, request["folder"]))
-        _isolate(log, record.folder)
+        use_temporary_folder(os.path.join(record.folder, "tmp"))
         command = Command(staging, request) if request["do"] == "command" else None
         rank = _fork_ranks(request.get("ranks"))
         pid = os.getpid()
@@ -63,8 +104,8 @@ def use_temporary_folder(folder):
         os.environ["TMPDIR"] = tempfile.tempdir = folder
 
 
-def _isolate(log, folder):
-    # type: (int, str) -> None
+def _isolate(log):
+    # type: (int) -> None
     os.setpgid(0, 0)
     processes.die_with_parent()
     processes.volunteer_for_oom_kill()
@@ -72,7 +113,6 @@ def _isolate(log, folder):
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
-    use_temporary_folder(os.path.join(folder, "tmp"))
     watching.show_stack_on_request()
 
 

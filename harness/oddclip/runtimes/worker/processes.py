@@ -64,10 +64,15 @@ def end_all(spared=()):
         if not alive:
             time.sleep(0.005)
         for pid in alive:
-            try:
-                os.waitpid(pid, 0)
-            except OSError:
-                continue  # not ours yet; the next round has it
+            reap(pid)  # if it is not ours yet, the next round has it
+
+
+def reap(pid):
+    # type: (int) -> None
+    try:
+        os.waitpid(pid, 0)
+    except OSError:
+        pass
 
 
 def has_loaded(pid, library):

@@ -69,8 +69,12 @@ def _answer_requests(staging, host):
     spared = set()  # type: Set[int]
     leftovers = copying.Leftovers()
     forks = 0
+    ahead = None  # type: Optional[child.Child]
     while True:
         request = _receive(host)
+        if ahead and not (request["do"] == "step" and processes.is_alive(ahead.pid)):
+            ahead.dismiss()
+            ahead = None
         if request["do"] == "quit":
             return None
         if request["do"] == "copy":
@@ -91,26 +95,24 @@ def _answer_requests(staging, host):
             continue
         if request["do"] == "command":
             command.write_shims(staging)
-        supervisor = Supervisor(staging, request, host, spared)
+        supervisor = Supervisor(staging, request, host, spared, ahead or child.Child(staging, [host]))
+        forks += 1
+        # Huge pages and a waiting child hold a little more memory, which must not count against a limit.
+        gathers = forks == huge_pages.WORTH_IT_AFTER_FORKS and not request["memory"]
+        looks_ahead = request["do"] == "step" and request["forks"] and not (gathers or request["memory"])
+        ahead = supervisor.fork_ahead() if looks_ahead else None
         _reply(host, request, **supervisor.outcome())
         supervisor.clean_up()
-        forks += 1
-        # Huge pages hold a little more memory, which must not count against a case's limit.
-        if forks == huge_pages.WORTH_IT_AFTER_FORKS and not request["memory"]:
+        if gathers:
             huge_pages.gather()
 
 
 def _receive(host):
     # type: (int) -> Any
-    parts = [b""]
-    while not parts[-1].endswith(b"\n"):
-        try:
-            parts.append(os.read(host, 1 << 16))
-        except OSError:
-            raise HostGone()
-        if not parts[-1]:
-            raise HostGone()
-    return wire.decode(b"".join(parts))
+    try:
+        return wire.receive(host)
+    except (OSError, EOFError):
+        raise HostGone()
 
 
 def _reply(host, request, **answer):

@@ -1,14 +1,14 @@
-"""Forks one child, gathers the records of its processes, and holds it to its limits of time and memory."""
+"""Starts one child, gathers the records of its processes, and holds it to its limits of time and memory."""
 
 import errno
-import fcntl
 import os
 import re
 import select
 import time
 
-from . import child, processes, record, wire
+from . import processes, record, wire
 from .batch import signal_name
+from .child import Child
 from .ranks import Progress
 from .watching import SHOW_STACK
 from .wire import clock
@@ -49,8 +49,9 @@ class Log(object):
 
 
 class Supervisor(object):
-    def __init__(self, staging, request, host, spared):
-        # type: (str, Dict[str, Any], int, Set[int]) -> None
+    def __init__(self, staging, request, host, spared, child):
+        # type: (str, Dict[str, Any], int, Set[int], Child) -> None
+        self.staging = staging
         self.request = request
         self.folder = os.path.join(staging, request["folder"])
         self.host = host
@@ -60,15 +61,8 @@ class Supervisor(object):
         self.shared_memory = processes.shared_memory()
         self.listener = record.listen(self.folder)
         self.unread = {}  # type: Dict[int, bytes]  # by connection: the start of its next line
-        self.log_pipe, log_end = os.pipe()
-        fcntl.fcntl(self.log_pipe, fcntl.F_SETFD, fcntl.FD_CLOEXEC)
-        self.pid = os.fork()
-        if self.pid == 0:
-            self.listener.close()
-            os.close(self.log_pipe)
-            os.close(host)
-            child.live(staging, request, log_end)
-        os.close(log_end)
+        self.pid, self.log_pipe = child.pid, child.log
+        child.start(request)
         self.poll = select.poll()
         for descriptor in (self.log_pipe, self.listener.fileno(), host):
             self.poll.register(descriptor, select.POLLIN)
@@ -78,6 +72,13 @@ class Supervisor(object):
         self.loaded_driver = False
         self.started = clock()
         self.deadline = self.started + request["import_timeout"]
+
+    def fork_ahead(self):
+        # type: () -> Child
+        """The next case's child, which is no part of this one."""
+        ahead = Child(self.staging, [self.host, self.log_pipe, self.listener.fileno()])
+        self.spared = self.spared | {ahead.pid}
+        return ahead
 
     def outcome(self):
         # type: () -> Dict[str, Any]

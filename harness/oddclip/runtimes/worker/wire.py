@@ -60,6 +60,17 @@ def send(descriptor, message):
         data = data[os.write(descriptor, data) :]
 
 
+def receive(descriptor):
+    # type: (int) -> Any
+    """From a sender that waits for an answer before it says more. Raises EOFError if it is gone."""
+    parts = [b""]
+    while not parts[-1].endswith(b"\n"):
+        parts.append(os.read(descriptor, 1 << 16))
+        if not parts[-1]:
+            raise EOFError()
+    return decode(b"".join(parts))
+
+
 def to_text(value):
     # type: (Any) -> Any
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else value
