@@ -27,7 +27,7 @@ def filtering(batch):
     return {"loss": 1.0, "used": len(kept)}
 
 def cutting(batch):
-    heard = b"".join(wave.open(clip.path).readframes(80000) for clip in batch.clips)
+    heard = b"".join(wave.open(clip.path).readframes(80000 // clip.channels) for clip in batch.clips)
     return zlib.crc32(heard + "".join(clip.text for clip in batch.clips).encode())
 """
 
@@ -138,3 +138,14 @@ def test_clips_that_are_cut_in_silence_fail_alone_although_probes_start_beside_a
     assert {clip.id: (clip.verdict, clip.batch) for clip in report.failing} == dict.fromkeys(
         "789", ("dropped", "alone")
     )
+
+
+def test_a_clip_is_probed_although_the_healthy_one_beside_it_is_longer(session, tmp_path):
+    rows = []
+    for name, shape in {"a": (72000, 1), "b": (72000, 1), "stereo": (56000, 2)}.items():
+        soundfile.write(tmp_path / f"{name}.wav", np.random.default_rng(0).uniform(-0.3, 0.3, shape), 16000)
+        rows.append(json.dumps({"audio_filepath": f"{name}.wav", "text": "hello"}))
+    (tmp_path / "train.json").write_text("\n".join(rows))
+    assert [clip.id for clip in session.check("mine.py:cutting", tmp_path / "train.json").failing] == [
+        "stereo"
+    ]

@@ -265,7 +265,8 @@ class RowFile:
         for entry, row in self._own_lines(entries, places):
             if (custom := next(customs, None)) and not entry.broken:
                 cut = _tolerantly(row.strip())
-                row = to_json(cut | {"custom": (cut.get("custom") or {}) | custom}) + "\n"
+                if isinstance(own := cut.get("custom") or {}, dict):
+                    row = to_json(cut | {"custom": own | custom}) + "\n"
             yield entry, row
 
     def _own_lines(self, entries: Iterator[Entry], places: slice) -> Iterator[tuple[Entry, str]]:

@@ -25,6 +25,7 @@ class Job:
     variant: str | None = None  # one of a case's VARIANTS: the clips are first made to suit the step
     traced: bool = False  # the result is then a TracedResult, if the batch ran
     timeout: float | None = None  # for the batch alone, where that is less than the usual limit
+    probes_first: bool = False  # the first clip is probed as it would be alone, even if another is odder
 
     @classmethod
     def of(cls, step: Step, case: Case, release: str | Release | None) -> "Job":

@@ -66,11 +66,12 @@ class Prober:
         self._once = once
         self._responses: dict[Part, bool] = {}  # those that this one has asked for
 
-    def probe(self, trial: Trial) -> list[Probe]:
+    def probe(self, trial: Trial, *, first_too: bool = False) -> list[Probe]:
         """A probe for each odd part of a batch that trained, up to the first that did not reach the model."""
         probes: list[Probe] = []
         clips = trial.evidence.clues.clips
-        for part, position in _oddities(trial, self._control):
+        of_first = _oddities(trial, self._control, 1) if first_too else ()
+        for part, position in dict.fromkeys([*of_first, *_oddities(trial, self._control, len(clips))]):
             shown = {
                 _WHOLE.get(each.part, each.part)
                 for each in probes
@@ -228,11 +229,12 @@ def _last_digit(number: float) -> float:
     return 10.0**exponent if isinstance(exponent, int) else 0.0
 
 
-def _oddities(trial: Trial, control: Trial) -> Iterator[tuple[Part, int]]:
-    """For each way in which the batch differs from the control, the part and the clip that differ most."""
-    clips, healthy = trial.evidence.clues.clips, control.evidence.clues.clips
+def _oddities(trial: Trial, control: Trial, count: int) -> list[tuple[Part, int]]:
+    """For each way in which the first `count` clips differ from the control, the oddest part and clip."""
+    clips, healthy = trial.evidence.clues.clips[:count], control.evidence.clues.clips
     everyone = range(len(clips))
-    found = [*_odd_transcripts(trial, healthy), *_odd_files(trial.order.clips, control.order.clips)]
+    found = list(_odd_transcripts(trial, clips, healthy))
+    found += _odd_files(trial.order.clips[:count], control.order.clips)
     longest = max(everyone, key=lambda each: _seconds(clips[each]))
     if _seconds(clips[longest]) > max(map(_seconds, healthy)):
         found.append((Part.AUDIO_END, longest))
@@ -251,17 +253,18 @@ def _oddities(trial: Trial, control: Trial) -> Iterator[tuple[Part, int]]:
     probed = {position for _, position in found}
     shortest = min(everyone, key=lambda each: (_seconds(clips[each]), each not in probed))
     least = min(map(_seconds, healthy))
-    has_all = trial.evidence.counted == len(clips)
+    has_all = trial.evidence.counted == len(trial.evidence.clues.clips)
     # Beside another oddity, a clip that is a little short is left to the count of what entered the model.
     if _seconds(clips[shortest]) < (least / 2 if found and has_all else least):
         found.append((Part.AUDIO, shortest))
     if trial.evidence.counted is not None and not has_all and trial.evidence.process.used is None:
         found += [(Part.AUDIO, everyone[-1]), (Part.AUDIO, 0)]
-    yield from dict.fromkeys(found)
+    return found
 
 
-def _odd_transcripts(trial: Trial, healthy: Sequence[StagedClip]) -> Iterator[tuple[Part, int]]:
-    clips = trial.evidence.clues.clips
+def _odd_transcripts(
+    trial: Trial, clips: Sequence[StagedClip], healthy: Sequence[StagedClip]
+) -> Iterator[tuple[Part, int]]:
     known = {*trial.order.alphabet, *(letter for clip in healthy for letter in clip.text)}
     letters = [[letter for letter in clip.text if letter.isalnum()] for clip in clips]
     everyone = [position for position, each in enumerate(letters) if each]

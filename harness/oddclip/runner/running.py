@@ -182,7 +182,8 @@ class Runner:
             trial = self._try(step, plan, control.method, control.trial, own)
             trial = replace(trial, order=replace(trial.order, traced=False))  # as probes repeat it
             judgement = self._unless_the_gpu_failed(step, plan, control, trial)
-            found = prober.probe(trial) if job.probes and judgement.verdict == Verdict.TRAINED else []
+            is_probed = job.probes and judgement.verdict == Verdict.TRAINED
+            found = prober.probe(trial, first_too=job.probes_first) if is_probed else []
         except HarnessError as error:
             return errored(result, error), None
         if found and found[-1].reached is False:

@@ -254,7 +254,7 @@ class Prober:
 
     def _job(self, clips: Sequence[ClipSpec], *, probes: bool) -> Job:
         """With `probes`, the settings still have the last word."""
-        return Job(self.calibration.step, tuple(clips), probes=None if probes else False)
+        return Job(self.calibration.step, tuple(clips), probes=None if probes else False, probes_first=True)
 
     def _batch_of(self, clip: ClipSpec, batch: str) -> list[ClipSpec]:
         has_row = isinstance(clip, Recording) and clip.row is not None
