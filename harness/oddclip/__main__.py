@@ -1,5 +1,6 @@
 """Where the program starts. It imports nothing of weight before it can take a signal."""
 
+import gc
 import os
 import signal
 from contextlib import suppress
@@ -12,7 +13,9 @@ def start() -> int:
             signal.signal(number, _leave)
     from oddclip.cli.main import main
 
-    return main()
+    status = main()
+    gc.freeze()  # or Python spends a tenth of a second looking for garbage as it exits
+    return status
 
 
 def _leave(*_: object) -> None:

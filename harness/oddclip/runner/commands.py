@@ -8,8 +8,6 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock
-
 from oddclip.clips.clip import SyntheticClip
 from oddclip.errors import UsageError
 from oddclip.files.paths import cache_folder
@@ -56,6 +54,8 @@ def keep_data(order: Order, step: Step, python: str | None, shared: Path | None)
 
     `shared` is the folder that the toolkit's setup filled.
     """
+    from filelock import FileLock
+
     name = hashlib.sha256(ascii((step.id, order.code, order.phase, order.ranks)).encode()).hexdigest()[:10]
     folder = cache_folder() / "controls" / name
     folder.parent.mkdir(parents=True, exist_ok=True)
