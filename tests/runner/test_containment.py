@@ -184,7 +184,7 @@ def test_only_a_quick_cases_files_stay_until_the_next_case(project, seconds, kep
     with project.runner(no_probes=True) as runner:
         assert all(runner.run(step, parse_clips([clip])).passed for clip in ("1s", "2s", "100"))
         staging = Path((project.folder / "staging").read_text())
-        assert len(list(staging.glob("*/work/model"))) <= kept
+        assert len(list(staging.rglob("model"))) <= kept
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
